@@ -1,0 +1,158 @@
+"""Step 2 of DROP: the principal components of a sample."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.linalg
+
+from . import limits
+from .rows import norms, power_of_two, squares
+from .threads import parallel, spans
+
+# A component that holds less of the first one's variance than this is float32's rounding noise.
+FLOAT32_FLOOR = 1e-6
+POWER_STEPS = 2
+
+
+@dataclass(frozen=True)
+class Basis:
+    mean: np.ndarray
+    weights: np.ndarray  # orthonormal rows, the most important first
+    variance_ratio: np.ndarray
+    spread: float  # the root mean square distance from the mean
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def first(self, count: int) -> "Basis":
+        return replace(
+            self, weights=self.weights[:count], variance_ratio=self.variance_ratio[:count]
+        )
+
+    def resolves(self, k: int | None) -> bool:
+        """Whether float32 was enough to find the first k components (None: all)."""
+        return bool(self.variance_ratio[:k][-1] >= FLOAT32_FLOOR * self.variance_ratio[0])
+
+    def misfit(self, x: np.ndarray) -> np.ndarray:
+        """The share of each row's squared distance from the mean that the basis loses."""
+        centred = _centred(x, self.mean, self.weights.dtype)[0]
+        total = squares(centred)
+        return (total - squares(centred @ self.weights.T)) / np.where(total > 0, total, 1)
+
+    def finished(self) -> "Basis":
+        """Orthonormal to float64's precision, and each component's largest weight positive."""
+        weights = self.weights.astype(np.float64)
+        # One step of Cholesky QR, which keeps the span of every prefix.
+        lower = np.linalg.cholesky(weights @ weights.T)
+        weights = scipy.linalg.blas.dtrsm(1, lower, weights.T, side=1, lower=1, trans_a=1).T
+        weights *= np.sign(weights[np.arange(len(weights)), np.abs(weights).argmax(axis=1), None])
+        return replace(self, weights=weights, variance_ratio=self.variance_ratio.astype(np.float64))
+
+    def extended(self, count: int) -> "Basis":
+        """With directions that the sample never took, up to `count` components."""
+        missing, d = count - len(self), len(self.mean)
+        if missing <= 0:
+            return self
+        require_room(count, d)
+        extra = np.random.default_rng(0).standard_normal((missing, d))
+        weights = _orthonormal(np.vstack([self.weights, extra]).T).T
+        return replace(self, weights=weights, variance_ratio=np.pad(self.variance_ratio, (0, missing)))
+
+
+def require_room(k: int, d: int) -> None:
+    limits.require("the basis, k × d,", k * d, limits.BASIS, "lower tlb, or fix a smaller k")
+
+
+def exact_work(rows: int, d: int) -> float:
+    """Work is counted in float32 operations at the speed of a matrix product."""
+    small, large = sorted((rows, d))
+    return (1 if rows >= d else 3) * large * small**2 + 8 * small**3 + 8_000 * small**2
+
+
+def halko_work(rows: int, d: int, width: int) -> float:
+    return (4 * POWER_STEPS + 2) * rows * d * width + 60 * d * width**2 + 16_000 * width**2
+
+
+def work(rows: int, d: int, width: int) -> float:
+    """What `principal` costs, with the passes that gather and centre the rows."""
+    return 300 * rows * d + min(exact_work(rows, d), halko_work(rows, d, width))
+
+
+def principal(
+    x: np.ndarray,
+    width: int,
+    rng: np.random.Generator,
+    *,
+    start: Basis | None = None,
+    solver: str = "auto",
+    precise: bool = False,
+    centre: bool = True,
+) -> Basis:
+    """At least `width` components of the rows `x`, or all that they have.
+
+    `solver` is 'halko', 'exact' or 'auto' for the cheaper. `start` is an earlier basis to refine.
+    `precise` works in float64 and never squares the matrix, for spectra below `FLOAT32_FLOOR`.
+    """
+    rows, d = x.shape
+    width = min(width, rows, d)
+    require_room(width, d)
+    mean = mean_of(x) if centre else np.zeros(d)
+    centred, scale = _centred(x, mean, np.dtype(np.float64 if precise else np.float32))
+    if solver == "auto":
+        solver = "exact" if exact_work(rows, d) < 1.5 * halko_work(rows, d, width) else "halko"
+    if solver == "halko":
+        weights, energy = _halko(centred, width, rng, start)
+    else:
+        weights, energy = _svd(centred) if precise else _eigen(centred)
+    total = float(squares(centred).sum(dtype=np.float64))
+    ratio = energy.clip(0) / total if total else np.zeros(len(energy))
+    return Basis(mean, weights, ratio, float(np.sqrt(total / rows)) / scale)
+
+
+def mean_of(x: np.ndarray) -> np.ndarray:
+    """Averaged about the first row, so that an offset costs no digits."""
+    return x[0] + (x - x[0]).mean(axis=0, dtype=np.float64)
+
+
+def _centred(x: np.ndarray, mean: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, float]:
+    """`(x - mean) * scale` and the scale. Centring comes before any rounding or product."""
+    x = x.astype(np.promote_types(x.dtype, dtype), copy=False)
+    near = mean.astype(x.dtype)
+    centred = x - near
+    centred -= (mean - near).astype(x.dtype)
+    scale = power_of_two(float(norms(centred).max()))
+    return (centred if scale == 1 else centred * np.float64(scale)).astype(dtype, copy=False), scale
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    return scipy.linalg.qr(columns, mode="economic", check_finite=False)[0]
+
+
+def _halko(
+    x: np.ndarray, width: int, rng: np.random.Generator, start: Basis | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Randomised SVD (Halko, Martinsson and Tropp, 2011) of the row space."""
+    span = rng.standard_normal((x.shape[1], width), dtype=np.float32).astype(x.dtype)
+    if start is not None:
+        span[:, : len(start)] = start.weights[:width].T
+    for _ in range(POWER_STEPS):
+        span = _orthonormal(x.T @ (x @ span))
+    reduced = x @ span
+    rotation, energy = _svd(reduced) if x.dtype == np.float64 else _eigen(reduced)
+    return rotation @ span.T, energy
+
+
+def _svd(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    _, singular, weights = scipy.linalg.svd(x, full_matrices=False, check_finite=False)
+    return weights, singular**2
+
+
+def _eigen(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The SVD by way of the smaller Gram matrix, so d × d is built only if rows ≥ d."""
+    wide = len(x) < x.shape[1]
+    tall = x.T if wide else x
+    parts = spans(len(tall), len(tall) if tall.size * tall.shape[1] < 2e8 else -(-len(tall) // 2))
+    gram = sum(parallel(lambda part: tall[part].T @ tall[part], parts))
+    energy, vectors = scipy.linalg.eigh(gram, driver="evd", overwrite_a=True, check_finite=False)
+    energy, vectors = energy[::-1], np.ascontiguousarray(vectors.T[::-1])
+    return (_orthonormal((vectors @ x).T).T if wide else vectors), energy

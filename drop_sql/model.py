@@ -1,0 +1,136 @@
+"""A fitted basis, and what it does to series."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .errors import BadSeries
+from .preparation import Preparation
+from .rows import blocks, norms, usable
+from .series import Series
+
+
+class Round(NamedTuple):
+    round: int
+    rows_sampled: int
+    k: int | None  # None where no prefix of the round's basis met the target
+    tlb: float
+    seconds: float
+    decision: str  # 'widen', 'continue' or 'stop'
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What `fit` returns. Its methods take a series a row, and give NaN for a NULL series."""
+
+    method: str
+    k: int
+    tlb_low: float
+    tlb_high: float
+    target: float | None  # None where k was fixed
+    confidence: float
+    rows_total: int
+    rows_skipped: int
+    seconds: float
+    preparation: Preparation
+    spread: float = field(repr=False)  # the root mean square distance from the mean
+    mean: np.ndarray = field(repr=False)
+    weights: np.ndarray = field(repr=False)  # the k components, then those kept for search
+    variance_ratio: np.ndarray = field(repr=False)
+    tlb_curve: np.ndarray = field(repr=False)  # the TLB of the first 1, 2, … k components
+    trace: list[Round] = field(repr=False)
+
+    @property
+    def d(self) -> int:
+        return self.preparation.d
+
+    @property
+    def components(self) -> np.ndarray:
+        return self.weights[: self.k]
+
+    @property
+    def tlb(self) -> float:
+        return float(self.tlb_curve[-1])
+
+    @property
+    def rounds(self) -> int:
+        return len(self.trace)
+
+    @property
+    def rows_sampled(self) -> int:
+        return self.trace[-1].rows_sampled
+
+    def prepare(self, series: object) -> np.ndarray:
+        return self.preparation(Series.of(series))
+
+    def project(self, series: object) -> np.ndarray:
+        """The k coordinates of each series, in float32."""
+        x = self.prepare(series)
+        with np.errstate(invalid="ignore", over="ignore"):
+            reduced = self._quickly(x) if x.dtype == np.float32 else self.reduce(x, np.float32)
+            if not np.isfinite(reduced).all():
+                again = np.flatnonzero(~usable(reduced))
+                reduced[again] = np.nan
+                again = again[usable(x[again])]
+                reduced[again] = self.reduce(x[again], np.float32)
+                if not np.isfinite(reduced[again]).all():
+                    raise BadSeries("a coordinate is too large for FLOAT; scale the series down")
+        return reduced
+
+    def reduce(self, x: np.ndarray, dtype: type = np.float64) -> np.ndarray:
+        """The coordinates of prepared series, computed in float64."""
+        reduced: np.ndarray = np.empty((len(x), self.k), dtype)
+        with np.errstate(invalid="ignore"):
+            for block in blocks(len(x), min(self.d, 1_024)):
+                reduced[block] = (x[block] - self.mean) @ self.components.T
+        return reduced
+
+    def reconstruct(self, reduced: object) -> np.ndarray:
+        """The prepared series as the basis keeps them."""
+        series = Series.of(reduced)
+        if len(odd := series.lengths[(series.lengths != self.k) & (series.lengths >= 0)]):
+            raise BadSeries(
+                f"the model gives {self.k} coordinates, not {odd[0]}; "
+                "pass a projection that this version made"
+            )
+        with np.errstate(invalid="ignore"):
+            return Preparation(self.k)(series) @ self.components + self.mean
+
+    def residual(self, series: object) -> np.ndarray:
+        """The distance from each prepared series to its reconstruction."""
+        x = self.prepare(series)
+        found = np.empty(len(x))
+        with np.errstate(invalid="ignore"):
+            for block in blocks(len(x), min(2 * self.d, 1_024)):
+                centred = x[block] - self.mean
+                centred -= (centred @ self.components.T) @ self.components
+                found[block] = norms(centred)
+        return np.where(np.isfinite(found), found, np.nan)
+
+    @cached_property
+    def origin(self) -> np.ndarray | None:
+        """A point near the mean to subtract before a float32 product; None if 0 is near enough."""
+        if norms(self.mean[None])[0] <= 2 * self.spread:
+            return None
+        with np.errstate(over="ignore"):
+            near = self.mean.astype(np.float32)
+        return near if norms((near - self.mean)[None])[0] <= self.spread else self.mean
+
+    @cached_property
+    def _float32(self) -> tuple[np.ndarray, np.ndarray]:
+        rest = self.mean if self.origin is None else self.mean - self.origin
+        across = np.ascontiguousarray(self.components.T, np.float32)
+        return across, (self.components @ rest).astype(np.float32)
+
+    def _quickly(self, x: np.ndarray) -> np.ndarray:
+        across, shift = self._float32
+        if self.origin is None:
+            reduced = x @ across
+        else:
+            reduced = np.empty((len(x), self.k), np.float32)
+            for block in blocks(len(x), min(self.d, 1_024)):
+                reduced[block] = (x[block] - self.origin) @ across
+        reduced -= shift
+        return reduced

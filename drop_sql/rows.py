@@ -1,0 +1,69 @@
+"""Row-wise arithmetic on a matrix of series. A NULL series is a row that is not all finite."""
+
+import numpy as np
+
+from .threads import spans
+
+CACHED = 2**17  # numbers in a block that stays in the processor's cache
+
+
+def blocks(count: int, d: int) -> list[slice]:
+    return spans(count, CACHED // max(d, 1))
+
+
+def squares(x: np.ndarray) -> np.ndarray:
+    """Squared norms. einsum, unlike BLAS, rounds a row the same wherever it stands."""
+    return np.einsum("ij,ij->i", x, x)
+
+
+def usable(x: np.ndarray) -> np.ndarray:
+    """Which rows are not NULL series."""
+    found = np.isfinite(np.einsum("ij->i", x))
+    if not found.all():  # a sum of finite numbers can overflow
+        found[~found] = np.isfinite(x[~found]).all(axis=1)
+    return found
+
+
+def norms(x: np.ndarray) -> np.ndarray:
+    """Norms in float64, right also where the squares would overflow or underflow."""
+    squared = squares(x)
+    found = np.sqrt(squared, dtype=np.float64)
+    extreme = np.flatnonzero((squared < 1e-30) | (squared > 1e30))
+    if len(extreme):
+        peak = np.abs(x[extreme]).max(axis=1).astype(np.float64)
+        peak[peak == 0] = 1
+        with np.errstate(invalid="ignore"):
+            found[extreme] = peak * np.sqrt(squares(x[extreme] / peak[:, None]))
+    return found
+
+
+def distances(x: np.ndarray, i: np.ndarray, y: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """The true distance from each `x[i]` to `y[j]`, by subtraction in float64."""
+    squared = np.empty(len(i))
+    for block in spans(len(i), CACHED // 2 // x.shape[1]):
+        difference = x.take(i[block], axis=0).astype(np.float64, copy=False)
+        difference -= y.take(j[block], axis=0)
+        squared[block] = squares(difference)
+    return np.sqrt(squared, out=squared)
+
+
+def twins(x: np.ndarray) -> np.ndarray:
+    """For each row, the index of an equal row that stands for its group (itself, if alone)."""
+    probe = np.random.default_rng(0).uniform(-1, 1, x.shape[1]).astype(x.dtype)
+    _, first, group = np.unique(
+        np.einsum("ij,j->i", x, probe), return_index=True, return_inverse=True
+    )
+    leader = first[group]
+    followers = np.flatnonzero(leader != np.arange(len(x)))
+    for block in blocks(len(followers), x.shape[1]):
+        rows = followers[block]
+        strangers = rows[(x[rows] != x[leader[rows]]).any(axis=1)]
+        leader[strangers] = strangers
+    return leader
+
+
+def power_of_two(size: float) -> float:
+    """A factor that brings `size` near 1 without rounding; 1 where float32 copes already."""
+    if size == 0 or 1e-6 < size < 1e6:
+        return 1.0
+    return float(np.ldexp(1.0, min(1000, -int(np.frexp(size)[1]))))

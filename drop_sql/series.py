@@ -1,0 +1,84 @@
+"""Series between Arrow's list arrays and NumPy."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from .errors import BadSeries
+
+
+@dataclass(frozen=True)
+class Series:
+    """A batch of series of any lengths, end to end. A NULL element is NaN."""
+
+    values: np.ndarray  # float32 or float64
+    lengths: np.ndarray  # -1 for a NULL series, which takes no room in `values`
+
+    @classmethod
+    def of(cls, data: object) -> "Series":
+        """From an Arrow list array, a matrix, or a sequence of series and None."""
+        if isinstance(data, Series):
+            return data
+        if isinstance(data, pa.Array | pa.ChunkedArray):
+            return _from_arrow(single(data))
+        try:
+            if isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1:
+                rows = [None if row is None else _floats(row) for row in data]  # type: ignore[attr-defined]
+                lengths = np.array([-1 if row is None else len(row) for row in rows], int)
+                present = [row for row in rows if row is not None] or [np.empty(0)]
+                return cls(np.concatenate(present).reshape(lengths.clip(0).sum()), lengths)
+            matrix = _floats(data)
+            count, d = matrix.shape
+        except (TypeError, ValueError):
+            raise BadSeries("expected numbers with a series a row, in shape (rows, d)") from None
+        return cls(matrix.reshape(-1), np.full(count, d))
+
+    def take(self, rows: np.ndarray) -> "Series":
+        sizes = self.lengths.clip(0)
+        if len(sizes) and (sizes == sizes[0]).all():
+            return Series(self.values.reshape(len(sizes), -1)[rows].ravel(), self.lengths[rows])
+        starts, kept = (sizes.cumsum() - sizes)[rows], sizes[rows]
+        index = np.repeat(starts - (kept.cumsum() - kept), kept) + np.arange(kept.sum())
+        return Series(self.values[index], self.lengths[rows])
+
+
+def single(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One array from its chunks, without a copy where there is just one."""
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def to_arrow(matrix: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
+    """A list array with a row of `matrix` each, NULL where not `present`."""
+    count, width = matrix.shape
+    offsets = np.arange(0, (count + 1) * width, width, dtype=np.int32)
+    nulls = None if present is None or present.all() else pa.array(~present)
+    return pa.ListArray.from_arrays(offsets, matrix.reshape(-1), mask=nulls)
+
+
+def _floats(data: object) -> np.ndarray:
+    array = np.asarray(data)
+    if array.dtype.kind in "cUS":
+        raise TypeError
+    return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+
+
+def _from_arrow(array: pa.Array) -> Series:
+    if array.null_count == len(array):
+        return Series(np.empty(0, np.float32), np.full(len(array), -1))
+    element = getattr(array.type, "value_type", None)
+    numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null)
+    if not hasattr(array, "flatten") or element is None or not any(t(element) for t in numeric):
+        raise BadSeries(f"a series must be a LIST or ARRAY of numbers, not {array.type}")
+    if pa.types.is_fixed_size_list(array.type) and not array.null_count:
+        size = array.type.list_size
+        lengths = np.full(len(array), size)
+        values = array.values.slice(array.offset * size, len(array) * size)
+    else:
+        lengths = array.value_lengths().fill_null(-1).to_numpy()
+        values = array.flatten()
+    if element not in (pa.float32(), pa.float64()):
+        values = values.cast(pa.float64(), safe=False)
+    return Series(values.to_numpy(zero_copy_only=False), lengths)

@@ -1,0 +1,80 @@
+"""Who uses the cores: our blocks in parallel, BLAS on one thread, and a pulse for watchers."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+# Told the share of the current stage that is done, or None. It may raise to cancel the work.
+watcher: ContextVar[Callable[[float | None], None]] = ContextVar("watcher", default=lambda _: None)
+
+
+def pulse(done: float | None = None) -> None:
+    """Report progress, and give the watcher a chance to cancel."""
+    watcher.get()(done)
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut `range(count)` into slices of at most `size`."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Map in order on all cores. The caller cuts the items, so no result depends on `CORES`."""
+    watch = watcher.get()
+
+    def run(index: int) -> Result:
+        watch(index / len(items))
+        return work(items[index])
+
+    if min(len(items), CORES) < 2:
+        return [run(index) for index in range(len(items))]
+    with ThreadPoolExecutor(min(len(items), CORES)) as pool:
+        return list(pool.map(run, range(len(items))))
+
+
+@cache
+def _blas_libraries(_scipy_loaded: bool) -> list[Any]:
+    """Looking them up takes milliseconds; SciPy brings a second one when it loads."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+_lock = threading.Lock()
+_holders = 0
+_restore: list[tuple[Any, int]] = []
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS threads fight DuckDB's and ours, and their number changes the last bits of a basis.
+
+    The setting is process-wide, so it is restored only when its last holder leaves.
+    """
+    global _holders
+    with _lock:
+        for library in _blas_libraries("scipy.linalg" in sys.modules):
+            if (threads := library.get_num_threads()) != 1:
+                _restore.append((library, threads))
+                library.set_num_threads(1)
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            while _restore and not _holders:
+                library, threads = _restore.pop()
+                library.set_num_threads(threads)

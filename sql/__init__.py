@@ -1,0 +1,1 @@
+"""The public macros and the model tables, as SQL."""

@@ -1,0 +1,66 @@
+-- Fitting, using and managing models. A default of '*' means "left out", which NULL does not.
+
+CREATE OR REPLACE MACRO drop_fit(
+    source, tlb := 0.98, series := NULL, id := NULL, model := NULL, confidence := 0.95,
+    workload := 'knn', cost := NULL, seed := 0, method := 'drop', k := NULL,
+    normalize := NULL, missing := NULL, length := '*'
+) AS
+    -- The subquery runs even under a false WHERE; only the outer call stores.
+    _drop_checked(_drop_store(_drop_caller(), (FROM query(_drop_sql('drop_fit', {
+        'source': source, 'tlb': tlb, 'series': series, 'id': id, 'model': model,
+        'confidence': confidence, 'workload': workload, 'cost': cost, 'seed': seed,
+        'method': method, 'k': k, 'normalize': normalize, 'missing': missing, 'length': length
+    })))));
+COMMENT ON MACRO drop_fit IS
+    'Fit and store the smallest PCA basis that keeps the share tlb of the source''s pairwise distances.';
+
+CREATE OR REPLACE MACRO drop_fit(
+    source, tlb := 0.98, series := NULL, id := NULL, model := NULL, confidence := 0.95,
+    workload := 'knn', cost := NULL, seed := 0, method := 'drop', k := NULL,
+    normalize := NULL, missing := NULL, length := '*'
+) AS TABLE
+    SELECT unnest([drop_fit(source, tlb, series, id, model, confidence, workload, cost, seed,
+                            method, k, normalize, missing, length)], max_depth := 2);
+COMMENT ON MACRO TABLE drop_fit IS
+    'Fit and store the smallest PCA basis that keeps the share tlb of the source''s pairwise distances.';
+
+CREATE OR REPLACE MACRO drop_project(series, model := '*') AS
+    _drop_checked(_drop_project(_drop_caller(), series, model::VARCHAR));
+COMMENT ON MACRO drop_project IS 'The k coordinates of a series in a model''s basis.';
+
+CREATE OR REPLACE MACRO drop_reconstruct(reduced, model := '*') AS
+    _drop_checked(_drop_reconstruct(_drop_caller(), reduced, model::VARCHAR));
+COMMENT ON MACRO drop_reconstruct IS 'The prepared series that a projection stands for.';
+
+CREATE OR REPLACE MACRO drop_residual(series, model := '*') AS
+    _drop_checked(_drop_residual(_drop_caller(), series, model::VARCHAR));
+COMMENT ON MACRO drop_residual IS
+    'The distance from a series to its reconstruction: an anomaly score.';
+
+CREATE OR REPLACE MACRO drop_models() AS TABLE
+    SELECT unnest(_drop_checked(_drop_models(_drop_caller())), max_depth := 2);
+COMMENT ON MACRO TABLE drop_models IS 'A row for each version of each model.';
+
+CREATE OR REPLACE MACRO drop_basis(model) AS TABLE
+    SELECT unnest(_drop_checked(_drop_basis(_drop_caller(), model::VARCHAR)), max_depth := 2);
+COMMENT ON MACRO TABLE drop_basis IS
+    'A model''s components, each with its share of the variance and the TLB so far.';
+
+CREATE OR REPLACE MACRO drop_trace(model) AS TABLE
+    SELECT unnest(_drop_checked(_drop_trace(_drop_caller(), model::VARCHAR)), max_depth := 2);
+COMMENT ON MACRO TABLE drop_trace IS 'The rounds of sampling that fitted a model.';
+
+CREATE OR REPLACE MACRO drop_check(model, source := NULL) AS TABLE
+    FROM query(_drop_sql('drop_check', {'model': model, 'source': source}));
+COMMENT ON MACRO TABLE drop_check IS
+    'A model''s TLB on today''s rows, or on another source: has the data drifted?';
+
+CREATE OR REPLACE MACRO drop_delete(model) AS
+    _drop_checked(_drop_delete(_drop_caller(), model::VARCHAR));
+COMMENT ON MACRO drop_delete IS
+    'Remove a model, or with @ one version. Gives the number of versions removed.';
+
+CREATE OR REPLACE MACRO drop_delete(model) AS TABLE
+    SELECT unnest([drop_delete(model)]) AS deleted;
+COMMENT ON MACRO TABLE drop_delete IS
+    'Remove a model, or with @ one version. Gives the number of versions removed.';

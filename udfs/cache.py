@@ -1,0 +1,1 @@
+def forget(session, entries): pass

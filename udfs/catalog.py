@@ -1,0 +1,77 @@
+"""`drop_models`, `drop_basis`, `drop_trace` and `drop_delete`."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from drop_sql.record import Record
+from drop_sql.series import to_arrow
+
+from . import shelf, store
+from .session import Statement
+from .udf import Udf, nested, rows_type
+
+SUMMARY = (
+    "model VARCHAR, version INTEGER, ref VARCHAR, source VARCHAR, method VARCHAR, d INTEGER, "
+    "k INTEGER, tlb DOUBLE, tlb_low DOUBLE, tlb_high DOUBLE, rows_total BIGINT, "
+    "rows_sampled BIGINT, rows_skipped BIGINT, rounds INTEGER, seconds DOUBLE, stored BOOLEAN"
+)
+_BASIS = "component INTEGER, weights DOUBLE[], variance_ratio DOUBLE, tlb DOUBLE"
+_TRACE = "round INTEGER, rows_sampled BIGINT, k INTEGER, tlb DOUBLE, seconds DOUBLE, decision TEXT"
+
+
+def summary(record: Record, stored: bool) -> dict[str, Any]:
+    """A row of `SUMMARY`."""
+    figures = [column.split()[0] for column in SUMMARY.split(", ")][4:-1]
+    return {
+        "model": record.name,
+        "version": record.version,
+        "ref": record.ref,
+        "source": record.origin.source,
+        **{name: getattr(record.model, name) for name in figures},
+        "stored": stored,
+    }
+
+
+def _models(statement: Statement) -> list[dict[str, Any]]:
+    return [
+        summary(
+            shelf.load(statement, entry),
+            entry not in shelf.shelf(statement, entry.database).unstored,
+        )
+        for entry in shelf.visible(statement)
+    ]
+
+
+def _basis(statement: Statement, refs: pa.Array) -> pa.Array:
+    models = [shelf.find(statement, ref)[1].model for ref in refs.to_pylist()]
+    names = [column.split()[0] for column in _BASIS.split(", ")]
+    return nested(
+        [
+            pa.table(
+                [np.arange(m.k) + 1, to_arrow(m.components), m.variance_ratio, m.tlb_curve], names
+            )
+            for m in models
+        ]
+    )
+
+
+def _trace(statement: Statement, ref: str | None) -> list[dict[str, Any]]:
+    return [round._asdict() for round in shelf.find(statement, ref)[1].model.trace]
+
+
+def _delete(statement: Statement, ref: str | None) -> int:
+    """Called for each row of the outer query, but deletes once."""
+    with statement.lock:
+        if ("deleted", ref) not in statement.memo:
+            statement.memo["deleted", ref] = store.delete(statement, ref)
+        return statement.memo["deleted", ref]
+
+
+UDFS = [
+    Udf("_drop_models", _models, rows_type(SUMMARY)),
+    Udf("_drop_basis", _basis, rows_type(_BASIS), arrow=True),
+    Udf("_drop_trace", _trace, rows_type(_TRACE)),
+    Udf("_drop_delete", _delete, "INTEGER"),
+]

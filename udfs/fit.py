@@ -1,0 +1,94 @@
+"""`drop_fit` and `drop_check`: the two functions that sample a source."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from drop_sql.fitting import check_table, fit_table
+from drop_sql.options import Options
+from drop_sql.record import Record
+
+from . import catalog, quoting, sampling, shelf, store
+from .background import in_background
+from .jobs import Job, Work, result_udf
+from .planning import Asking
+from .reading import Reader, source_of
+from .relations import Name, look_up
+from .session import Statement
+from .stages import staged
+from .udf import Udf
+
+
+def plan_fit(
+    statement: Statement, source: Any, series: Any, id: Any, model: Any, **settings: Any
+) -> Asking:
+    wanted = Name.typed("source", source)
+    name = store.model_name(source if model is None else model)
+    earlier = shelf.versions(shelf.shelf(statement, statement.database).entries, name)
+    last = store.intact(statement, earlier[-1]) if earlier else None
+    options = Options(**_with_preparation(settings, last))
+    (relation,) = yield from look_up(wanted)
+    if last:
+        series = series or relation.find(last.origin.series_column)
+        id = id or (last.origin.id_column and relation.find(last.origin.id_column))
+    reader = Reader(relation, relation.series_column(series), relation.id_column(id))
+    origin = relation.origin(statement.database, reader.series, reader.id)
+
+    def work(given: dict[str, int]) -> Work:
+        fitted = yield from in_background(
+            "drop_fit", lambda read: fit_table(sampling.SqlTable(read, given["rows"]), options)
+        )
+        return Record(name, 0, origin, fitted)
+
+    stages = sampling.stages(reader, options.seed, options.normalize == "columns")
+    job = Job(statement, "drop_fit", work)
+    return staged(statement, job, stages, f"{{'rows': {reader.count}}}")
+
+
+def _with_preparation(settings: dict[str, Any], last: Record | None) -> dict[str, Any]:
+    """A refit keeps the last version's preparation unless it names another."""
+    kept: dict[str, Any] = {"normalize": "none", "missing": "skip", "length": None}
+    if last:
+        old = last.model.preparation
+        length = old.d if old.resample else None
+        kept = {"normalize": old.normalize, "missing": old.missing, "length": length}
+    left_out = {"normalize": None, "missing": None, "length": quoting.LEFT_OUT}
+    return settings | {name: kept[name] for name in kept if settings[name] == left_out[name]}
+
+
+def _store(statement: Statement, number: int) -> dict[str, Any]:
+    """Called for each row of the outer query, but stores once."""
+    with statement.lock:
+        job = statement.jobs[number]
+        if isinstance(job.result, Record):
+            job.result = catalog.summary(*store.save(statement, job.result))
+        return job.result
+
+
+_CHECKED = result_udf(
+    "_drop_check", "tlb DOUBLE, tlb_low DOUBLE, tlb_high DOUBLE, target DOUBLE, holds BOOLEAN"
+)
+
+
+def plan_check(statement: Statement, model: Any, source: Any) -> Asking:
+    entry, record = shelf.find(statement, model)
+    name = source_of(entry, record, quoting.LEFT_OUT if source is None else source)
+    (relation,) = yield from look_up(name)
+    series = relation.series_column(record.origin.series_column)
+    reader = Reader(relation, series, relation.find(record.origin.id_column or "id"))
+
+    def work(given: dict[str, int]) -> Work:
+        subject = f"model '{record.name}' takes"
+        report = yield from in_background(
+            "drop_check",
+            lambda read: check_table(sampling.SqlTable(read, given["rows"]), record.model, subject),
+        )
+        return pa.Table.from_pylist([report._asdict()])
+
+    job = Job(statement, "drop_check", work)
+    stages = sampling.stages(reader, seed=2**30)  # not the rows that a fit saw
+    return staged(statement, job, stages, f"{{'rows': {reader.count}}}", _CHECKED)
+
+
+PLANS = {"drop_fit": plan_fit, "drop_check": plan_check}
+UDFS = [Udf("_drop_store", _store, f"STRUCT({catalog.SUMMARY})", function="drop_fit"), _CHECKED]

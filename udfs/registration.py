@@ -1,0 +1,102 @@
+"""Giving a connection the UDFs and the macros."""
+
+import threading
+import weakref
+from importlib import resources
+from typing import Any
+
+import duckdb
+
+from . import catalog, fit, jobs, stages, transform
+from .planning import Plan, planners
+from .session import Session
+from .udf import Udf
+
+# Each has UDFS, PLANS or both.
+MODULES = (jobs, stages, fit, transform, catalog)
+
+_lock = threading.Lock()
+_sessions: list[Session] = []
+# DuckDB drops a UDF's callable when the registering connection closes, though others can still
+# call it, and then crashes. These are kept for good; a closed database's session is empty.
+_callables: list[Any] = []
+
+
+def register(con: duckdb.DuckDBPyConnection, persist: bool) -> None:
+    [(connection,)] = con.execute("SELECT current_connection_id()::VARCHAR").fetchall()
+    # A cursor of our own keeps the UDFs out of a transaction that the caller may roll back.
+    with _lock, con.cursor() as cursor:
+        session = _session(cursor)
+        if connection not in session.links:
+            _link(session, con, connection)
+        if persist:
+            _persist(cursor)
+    con.execute(_macros().replace("OR REPLACE MACRO", "OR REPLACE TEMP MACRO")).fetchall()
+
+
+def _session(cursor: duckdb.DuckDBPyConnection) -> Session:
+    """The database's session, made with its UDFs on first use."""
+    try:
+        return _sessions[cursor.execute("SELECT _drop_session()").fetchall()[0][0]]
+    except duckdb.CatalogException:
+        pass
+    session = Session(cursor.execute("SELECT current_database()").fetchall()[0][0])
+    number = len(_sessions)
+    _sessions.append(session)
+    plans: dict[str, Plan] = {}
+    udfs = [Udf("_drop_failure", lambda statement: statement.failure, "VARCHAR"), *planners(plans)]
+    for module in MODULES:
+        plans.update(getattr(module, "PLANS", {}))
+        udfs += getattr(module, "UDFS", [])
+    for udf in udfs:
+        _create(cursor, udf.name, udf.bound(session), udf.returns, udf.arrow, udf.pure)
+    _create(cursor, "_drop_session", lambda: number, "INTEGER")
+    return session
+
+
+def _create(
+    cursor: Any, name: str, call: Any, returns: str, arrow: bool = False, pure: bool = False
+) -> None:
+    _callables.append(call)
+    cursor.create_function(
+        name,
+        call,
+        None,
+        cursor.sqltype(returns),
+        type="arrow" if arrow else "native",
+        null_handling="special",
+        side_effects=not pure,
+    )
+
+
+def _link(session: Session, con: duckdb.DuckDBPyConnection, connection: str) -> None:
+    """Keep a cursor of `con` for exactly as long as `con` is open, so the file is released.
+
+    Closing a connection closes its cursors, and closing a cursor drops the callables of its UDFs.
+    So a UDF that is rolled back at once, and never called, tells us of the close.
+    """
+
+    def sentinel() -> int:
+        return 0
+
+    link = session.links[connection] = con.cursor()
+    link.begin()
+    link.create_function("_drop_sentinel", sentinel, [], link.sqltype("INTEGER"))
+    link.rollback()
+    for watched in (con, sentinel):
+        weakref.finalize(watched, session.forget, connection).atexit = False
+
+
+def _persist(cursor: duckdb.DuckDBPyConnection) -> None:
+    [(readonly, stored)] = cursor.execute(
+        """SELECT readonly, EXISTS (FROM duckdb_functions() WHERE function_name = 'drop_fit')
+        FROM duckdb_databases() WHERE database_name = current_database()"""
+    ).fetchall()
+    if not (readonly and stored):
+        cursor.execute(f"BEGIN; {_macros()} COMMIT").fetchall()
+
+
+def _macros() -> str:
+    files = sorted(resources.files("drop_sql.sql").iterdir(), key=lambda file: file.name)
+    wanted = [file for file in files if file.name.endswith(".sql") and file.name != "tables.sql"]
+    return "\n".join(file.read_text(encoding="utf-8") for file in wanted)

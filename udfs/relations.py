@@ -1,0 +1,166 @@
+"""What a source's name means to the calling connection: which relation, with which columns."""
+
+import os
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from drop_sql import arguments
+from drop_sql.errors import BadSource
+from drop_sql.record import Origin
+
+from . import quoting
+from .planning import Asking
+
+Path = tuple[str, ...]
+
+_PART = r'"(?:[^"]|"")+"|[^".]+'
+_NUMBER = r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)"
+
+
+@dataclass(frozen=True)
+class Relation:
+    label: str  # as the user wrote it
+    spelling: Path  # what found it
+    path: Path  # (database, schema, name); one part for a file or a Python variable
+    columns: dict[str, str]  # name to type
+    key: list[str]  # the primary key
+    most_rows: int | None  # for a table, which has rowids: it holds no more than this
+
+    @property
+    def sql(self) -> str:
+        return quoting.name(*self.path)
+
+    def find(self, column: str) -> str | None:
+        return next((c for c in self.columns if quoting.folded(c) == quoting.folded(column)), None)
+
+    def column(self, parameter: str, wanted: object) -> str:
+        """The column `wanted`, which the user can choose with `parameter :=`."""
+        if found := self.find(arguments.text(parameter, wanted)):
+            return found
+        shown = ", ".join(list(self.columns)[:12]) + (", …" if len(self.columns) > 12 else "")
+        raise BadSource(f"'{self.label}' has no {parameter} column '{wanted}'; it has {shown}")
+
+    def series_column(self, wanted: object, parameter: str = "series") -> str:
+        """The one named, else the only list of numbers, else the one called `series`."""
+        lists = [column for column, type in self.columns.items() if is_series(type)]
+        if wanted is not None:
+            column = self.column(parameter, wanted)
+        elif len(lists) == 1 or (lists and self.find("series") in lists):
+            column = lists[0] if len(lists) == 1 else self.column(parameter, "series")
+        elif lists:
+            raise BadSource(
+                f"'{self.label}' has {len(lists)} series columns, {', '.join(lists)}; "
+                f"choose with series := {quoting.literal(lists[0])}"
+            )
+        else:
+            raise BadSource(f"'{self.label}' has no column that is a LIST or ARRAY of numbers")
+        if column not in lists:
+            raise BadSource(
+                f"column '{column}' of '{self.label}' is {self.columns[column]}; "
+                "a series is a LIST or ARRAY of numbers"
+            )
+        return column
+
+    def id_column(self, wanted: object) -> str | None:
+        """The one named, else a single-column primary key, else the one called `id`."""
+        if wanted is not None:
+            return self.column("id", wanted)
+        return self.key[0] if len(self.key) == 1 else self.find("id")
+
+    def origin(self, database: str, series: str, id: str | None) -> Origin:
+        """For a model that is stored in `database`."""
+        if len(self.path) != 3:
+            return Origin(self.label, None, None, ".".join(self.path), series, id)
+        home, schema, name = self.path
+        return Origin(self.label, None if home == database else home, schema, name, series, id)
+
+
+@dataclass(frozen=True)
+class Name:
+    """A relation to look for, under each spelling in turn."""
+
+    label: str
+    spellings: list[Path]
+    advice: str = "pass the name of a table, a view, a registered frame or a file"
+    required: bool = True
+
+    @classmethod
+    def typed(cls, parameter: str, text: object, required: bool = True) -> "Name":
+        """'a.b' is table b in schema a, or else a table or a file of that whole name."""
+        label = arguments.text(parameter, text)
+        spellings: list[Path] = [(label,)]
+        if re.fullmatch(rf"(?:{_PART})(?:\.(?:{_PART})){{0,2}}", label):
+            parts = re.findall(_PART, label)
+            path = tuple(p[1:-1].replace('""', '"') if p[0] == '"' else p for p in parts)
+            spellings = list(dict.fromkeys([path, (label,)]))
+        return cls(label, spellings, required=required)
+
+    @classmethod
+    def remembered(cls, origin: Origin, database: str) -> "Name":
+        """The source of a model that is stored in `database`."""
+        path: Path = (origin.source_name,)
+        if origin.source_schema is not None:
+            path = (origin.source_database or database, origin.source_schema, *path)
+        return cls(origin.source, [path], "bring it back, or name another with source :=")
+
+
+def is_number(type: str) -> bool:
+    return bool(re.fullmatch(_NUMBER, type))
+
+
+def is_series(type: str) -> bool:
+    return bool(re.fullmatch(rf"(?:{_NUMBER})\[\d*\]", type))
+
+
+def look_up(*names: Name) -> Asking:
+    """In a plan: `(relation, …) = yield from look_up(name, …)`. None for one not required."""
+    questions = [
+        question.format(quoting.name(*spelling))
+        for name in names
+        for spelling in name.spellings
+        # Binding a COMMENT resolves the name of a table or a view; nothing is run.
+        for question in ("DESCRIBE FROM {}", "COMMENT ON TABLE {} IS NULL", "SELECT rowid FROM {}")
+    ]
+    answers = iter((yield questions))
+    return [
+        _chosen(name, [(s, next(answers), next(answers), next(answers)) for s in name.spellings])
+        for name in names
+    ]
+
+
+def _chosen(name: Name, answers: list[tuple[Any, ...]]) -> Relation | None:
+    found = [answer for answer in answers if not answer[1]["error"]]
+    if found:
+        # A catalogue entry comes before a file of the same name.
+        return _relation(name.label, *min(found, key=lambda answer: answer[2]["error"]))
+    if not name.required:
+        return None
+    cause = answers[-1][1]["error_message"].splitlines()[0].rstrip(".!")
+    raise BadSource(f"cannot read '{name.label}' ({cause}); {name.advice}")
+
+
+def _relation(label: str, spelling: Path, described: Any, commented: Any, rowids: Any) -> Relation:
+    """Read the plans of the three questions."""
+    names, types, _, keys, *_ = (
+        [cell.get("value") for cell in column]
+        for column in _leaf(described)["collection"]["values"]
+    )
+    if not commented["error"]:
+        path = tuple(_leaf(commented)["info"]["qualified_name"]["path"])
+    elif "." in (whole := ".".join(spelling)) and "://" not in whole:
+        path = (os.path.abspath(os.path.expanduser(whole)),)
+    else:
+        path = (whole,)
+    most_rows = None
+    if not rowids["error"] and "rowid" not in map(quoting.folded, names):
+        most_rows = _leaf(rowids).get("estimated_cardinality")
+    key = [column for column, kind in zip(names, keys) if kind == "PRI"]
+    return Relation(label, spelling, path, dict(zip(names, types)), key, most_rows)
+
+
+def _leaf(answer: dict[str, Any]) -> dict[str, Any]:
+    node = answer["plans"][0]
+    while node["children"]:
+        node = node["children"][0]
+    return node

@@ -1,0 +1,51 @@
+"""A DuckDB source as the `Table` that a fit samples."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from drop_sql import limits
+from drop_sql.fitting import OTHER_ROWS
+from drop_sql.preparation import Moments, Preparation, merged, moments
+from drop_sql.sample import DRAWS
+from drop_sql.table import Batch
+
+from .jobs import Read
+from .reading import Reader, joined
+from .stages import ReadSql
+
+
+def stages(reader: Reader, seed: int, columns: bool = False) -> list[Mapping[str, ReadSql]]:
+    """Every read that a `SqlTable` may want. `columns` adds the pass for their statistics."""
+    most = reader.relation.most_rows
+    draws: list[Mapping[str, ReadSql]] = [
+        {f"draw{size}": partial(reader.draw, size, seed + number)}
+        for number, size in enumerate(DRAWS)
+        if most is None or most > size
+    ]
+    if draws and columns:
+        draws.insert(1, {"moments": reader.all})
+    return [*draws, {"all": reader.all}]
+
+
+class SqlTable:
+    def __init__(self, read: Callable[[Read], None], rows: int) -> None:
+        self.rows, self._read = rows, read
+
+    def draw(self, size: int) -> Batch:
+        batches: list[Batch] = []
+
+        def keep(batch: Batch) -> None:
+            batches.append(batch)
+            limits.require_sample(sum(len(kept.series.values) for kept in batches))
+
+        self._read(Read("all" if size >= self.rows else f"draw{size}", keep))
+        return joined(batches)
+
+    def moments(self, preparation: Preparation) -> Moments:
+        parts: dict[int, Moments] = {}
+
+        def add(batch: Batch) -> None:
+            parts[batch.positions[0]] = moments(batch.prepared(preparation, OTHER_ROWS))
+
+        self._read(Read("moments", add))
+        return merged([parts[position] for position in sorted(parts)])

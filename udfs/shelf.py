@@ -1,0 +1,171 @@
+"""Reading models: which versions a database holds, and which one a name means."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import duckdb
+
+from drop_sql import arguments
+from drop_sql.errors import DamagedModel, NoModel
+from drop_sql.record import Record, require_format
+
+from . import database, quoting
+from .session import Statement
+
+
+class Entry(NamedTuple):
+    """A version, without its arrays."""
+
+    database: str
+    name: str
+    version: int
+    d: int
+    k: int
+    resample: bool
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}@{self.version}"
+
+
+@dataclass
+class Unstored:
+    """What was fitted on a read-only database."""
+
+    records: list[Record] = field(default_factory=list)
+    deleted: list[tuple[str, int]] = field(default_factory=list)
+
+
+@dataclass
+class Shelf:
+    """One database's models at one moment, oldest version first."""
+
+    state: database.State
+    writes: int
+    entries: list[Entry]
+    records: dict[Entry, Record]  # those read so far
+    unstored: set[Entry]
+
+
+def table(name: str, which: str = "models") -> str:
+    return quoting.name(name, "drop_sql", which)
+
+
+def read_shelf(statement: Statement, name: str) -> Shelf:
+    """The models of database `name` now: read again unless nothing was committed since."""
+    session = statement.session
+    writes, state = session.writes, database.state(statement, name)
+    kept = session.shelves.get(name)
+    if kept and state.files and (kept.state[:3], kept.writes) == (state[:3], writes):
+        return kept
+    records = {
+        Entry(name, r.name, r.version, r.model.d, r.model.k, r.model.preparation.resample): r
+        for r in session.unstored.get(state.oid, Unstored()).records
+    }
+    entries = sorted([*_entries(statement, name), *records], key=lambda e: (e.name, e.version))
+    session.shelves[name] = shelf = Shelf(state, writes, entries, records, set(records))
+    return shelf
+
+
+def shelf(statement: Statement, name: str) -> Shelf:
+    """As `read_shelf`, but the same throughout the statement."""
+    with statement.lock:
+        if ("shelf", name) not in statement.memo:
+            statement.memo["shelf", name] = read_shelf(statement, name)
+        return statement.memo["shelf", name]
+
+
+def visible(statement: Statement) -> list[Entry]:
+    """The default database's models and, after a USE, those of the first that they don't hide."""
+    entries = shelf(statement, statement.database).entries
+    if statement.database == statement.session.home:
+        return entries
+    hidden = {quoting.folded(entry.name) for entry in entries}
+    others = shelf(statement, statement.session.home).entries
+    return entries + [entry for entry in others if quoting.folded(entry.name) not in hidden]
+
+
+def versions(entries: Iterable[Entry], name: str) -> list[Entry]:
+    return [entry for entry in entries if quoting.folded(entry.name) == quoting.folded(name)]
+
+
+def meant(entries: list[Entry], ref: object) -> list[Entry]:
+    """The one version that 'name@1' means, or all the versions of 'name'."""
+    text = arguments.text("model", ref)
+    if found := versions(entries, text):
+        return found
+    if (split := re.fullmatch(r"(?s)(.+)@([0-9]+)", text)) and (
+        found := versions(entries, split[1])
+    ):
+        if one := [entry for entry in found if entry.version == int(split[2])]:
+            return one
+        raise NoModel(f"there is no '{text}'; the versions are {_listed(e.ref for e in found)}")
+    raise NoModel(f"there is no model '{text}'; {_advice(entries)}")
+
+
+def only(entries: list[Entry], takes: Callable[[Entry], bool], length: int) -> list[Entry]:
+    """For a call that names no model: the versions of the only one, or the only one that fits."""
+    newest = {quoting.folded(entry.name): entry for entry in entries}
+    fitting = [entry for entry in newest.values() if len(newest) == 1 or takes(entry)]
+    if len(fitting) == 1:
+        return versions(entries, fitting[0].name)
+    if not newest:
+        raise NoModel(f"there is no model; {_advice(entries)}")
+    names = _listed(entry.name for entry in fitting or newest.values())
+    count = f"{len(fitting)} models take" if fitting else "no model takes"
+    raise NoModel(f"{count} length {length}; name one of {names} as the second argument")
+
+
+def load(statement: Statement, entry: Entry, held: Shelf | None = None) -> Record:
+    records = (held or shelf(statement, entry.database)).records
+    if entry not in records:
+        with statement.cursor() as cursor:
+            rows = cursor.sql(
+                f"FROM {table(entry.database)} "
+                f"WHERE model = {quoting.literal(entry.name)} AND version = {entry.version}"
+            ).to_arrow_table()
+        if not len(rows):
+            raise NoModel(f"'{entry.ref}' was deleted during this statement; run it again")
+        records[entry] = Record.from_arrow(rows, f"model '{entry.ref}'")
+    return records[entry]
+
+
+def find(statement: Statement, ref: object) -> tuple[Entry, Record]:
+    """The version that `ref` means: 'ecg@1', or the newest 'ecg'."""
+    entry = meant(visible(statement), ref)[-1]
+    return entry, load(statement, entry)
+
+
+def _entries(statement: Statement, name: str) -> list[Entry]:
+    damaged = DamagedModel(
+        "the table drop_sql.models was edited, or has a newer format; restore it or upgrade drop-sql"
+    )
+    try:
+        with statement.cursor() as cursor:
+            rows = cursor.execute(
+                f"SELECT format, model, version, d, k, resample FROM {table(name)}"
+            ).fetchall()
+    except duckdb.CatalogException:
+        return []
+    except duckdb.BinderException:
+        if not database.state(statement, name).oid:
+            return []  # detached
+        raise damaged from None
+    for format, model, version, *_ in rows:
+        require_format(format, f"model '{model}@{version}'")
+        if not (isinstance(model, str) and isinstance(version, int)):
+            raise damaged
+    if len({(quoting.folded(row[1]), row[2]) for row in rows}) < len(rows):
+        raise damaged
+    return [Entry(name, *row[1:]) for row in rows]
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f"'{name}'" for name in dict.fromkeys(names))
+
+
+def _advice(entries: list[Entry]) -> str:
+    known = f"the models are {_listed(entry.name for entry in entries)}; " if entries else ""
+    return f"{known}fit one with CALL drop_fit(…) or con.execute, as con.sql('SELECT …') is lazy"

@@ -1,0 +1,124 @@
+"""Writing models. Each change is one transaction of its own, and one runs at a time."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib import resources
+
+import duckdb
+
+from drop_sql import arguments
+from drop_sql.errors import BadArgument, DamagedModel
+from drop_sql.record import Record
+
+from . import cache, quoting, shelf
+from .session import Statement
+from .shelf import Entry, Shelf, Unstored
+
+
+def model_name(name: object) -> str:
+    if (text := arguments.text("model", name)) == quoting.LEFT_OUT:
+        raise arguments.refuse("model", "a name", name)
+    return text
+
+
+def save(statement: Statement, record: Record) -> tuple[Record, bool]:
+    """Add `record` as its name's next version, unless the newest is the same.
+
+    Gives the version that now stands for it, and whether that will outlast the session.
+    """
+    with statement.session.write_lock:
+        held = shelf.read_shelf(statement, statement.database)
+        _require_distinct(record.name, held.entries)
+        earlier = shelf.versions(held.entries, record.name)
+        if earlier and (newest := intact(statement, earlier[-1], held)) and record.same_as(newest):
+            return newest, earlier[-1] not in held.unstored
+        with _transaction(statement) as cursor:
+            used = [entry.version for entry in earlier] + [
+                version
+                for name, version in _deleted(statement, held)
+                if quoting.folded(name) == quoting.folded(record.name)
+            ]
+            name = earlier[-1].name if earlier else record.name
+            record = replace(record, name=name, version=max(used, default=0) + 1)
+            if held.state.readonly:
+                _unstored(statement, held).records.append(record)
+            else:
+                if not held.entries:
+                    cursor.execute(_tables_sql(statement.database))
+                rows = cursor.from_arrow(record.to_arrow().__arrow_c_stream__())
+                rows.insert_into(shelf.table(statement.database))
+    return record, not held.state.readonly
+
+
+def delete(statement: Statement, ref: object) -> int:
+    """Remove the versions that `ref` means, and count them."""
+    with statement.session.write_lock:
+        home = shelf.meant(shelf.visible(statement), ref)[0].database
+        held = shelf.read_shelf(statement, home)
+        doomed = shelf.meant(held.entries, ref)
+        if held.state.readonly and not held.unstored.issuperset(doomed):
+            raise BadArgument(f"'{ref}' is stored in a read-only database; open it for writing")
+        with _transaction(statement) as cursor:
+            for entry in doomed:
+                key = entry.name, entry.version
+                if held.state.readonly:
+                    _unstored(statement, held).records.remove(held.records[entry])
+                    _unstored(statement, held).deleted.append(key)
+                else:
+                    where = "WHERE model = ? AND version = ?"
+                    cursor.execute(f"DELETE FROM {shelf.table(home)} {where}", key)
+                    cursor.execute(f"INSERT INTO {shelf.table(home, 'deleted')} VALUES (?, ?)", key)
+        cache.forget(statement.session, doomed)
+    return len(doomed)
+
+
+def intact(statement: Statement, entry: Entry, held: Shelf | None = None) -> Record | None:
+    """None for a damaged version, which a refit may follow."""
+    try:
+        return shelf.load(statement, entry, held)
+    except DamagedModel:
+        return None
+
+
+@contextmanager
+def _transaction(statement: Statement) -> Iterator[duckdb.DuckDBPyConnection]:
+    try:
+        with statement.cursor() as cursor:  # closing it rolls back
+            cursor.begin()
+            yield cursor
+            cursor.commit()
+    finally:
+        statement.session.writes += 1
+
+
+def _deleted(statement: Statement, held: Shelf) -> list[tuple[str, int]]:
+    numbers = list(_unstored(statement, held).deleted)
+    try:
+        with statement.cursor() as cursor:
+            table = shelf.table(statement.database, "deleted")
+            return numbers + cursor.execute(f"SELECT model, version FROM {table}").fetchall()
+    except duckdb.CatalogException:
+        return numbers
+
+
+def _unstored(statement: Statement, held: Shelf) -> Unstored:
+    return statement.session.unstored.setdefault(held.state.oid, Unstored())
+
+
+def _tables_sql(database: str) -> str:
+    """Qualified, since the database may itself be called drop_sql."""
+    text = resources.files("drop_sql.sql").joinpath("tables.sql").read_text(encoding="utf-8")
+    return text.replace("EXISTS drop_sql", f"EXISTS {quoting.name(database, 'drop_sql')}")
+
+
+def _require_distinct(name: str, entries: list[Entry]) -> None:
+    """A model called 'ecg@1' would hide version 1 of 'ecg'."""
+    for other in {entry.name for entry in entries}:
+        short, long = sorted(map(quoting.folded, (name, other)), key=len)
+        if re.fullmatch(re.escape(short) + "@[0-9]+", long):
+            raise BadArgument(
+                f"a model called '{name}' would clash with the versions of '{other}'; "
+                "choose another name with model :="
+            )

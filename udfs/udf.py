@@ -1,0 +1,69 @@
+"""How a Python function becomes a UDF whose errors reach the user as one line."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from drop_sql.errors import DropError
+from drop_sql.series import single
+
+from .session import Session
+
+
+class Failure(Exception):
+    """A message that is ready for the user."""
+
+
+@contextmanager
+def blaming(function: str) -> Iterator[None]:
+    """Put the public function's name before any error that the user can act on."""
+    try:
+        yield
+    except MemoryError:
+        raise Failure(f"{function}: ran out of memory; try fewer rows or a smaller k") from None
+    except (DropError, duckdb.Error, OSError) as error:
+        raise Failure(f"{function}: {str(error).splitlines()[0]}") from None
+
+
+@dataclass(frozen=True)
+class Udf:
+    """SQL passes `_drop_caller()` first, and `run` gets that statement's state in its place."""
+
+    name: str
+    run: Callable[..., Any]
+    returns: str
+    arrow: bool = False  # columns in and out, and not a row at a time
+    pure: bool = False
+    function: str | None = None  # the public name for errors, if it is not `name` without the _
+
+    def bound(self, session: Session) -> Callable[..., Any]:
+        def call(*columns: Any) -> Any:
+            caller, *arguments = map(single, columns) if self.arrow else columns
+            statement = session.statement(caller[0].as_py() if self.arrow else caller)
+            try:
+                with blaming(self.function or self.name[1:]):
+                    return self.run(statement, *arguments)
+            except Failure as failure:
+                statement.failure = statement.failure or str(failure)
+                return pa.nulls(len(caller)) if self.arrow else None
+
+        return call
+
+
+def rows_type(columns: str) -> str:
+    """The type of a UDF that gives a whole result, which its macro unnests."""
+    return f"STRUCT({columns})[]"
+
+
+def nested(tables: list[pa.Table]) -> pa.Array:
+    """A value of `rows_type` for each table."""
+    offsets = [0]
+    for table in tables:
+        offsets.append(offsets[-1] + len(table))
+    rows = pa.concat_tables(tables)
+    columns = [single(column) for column in rows.columns]
+    return pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(columns, rows.column_names))
