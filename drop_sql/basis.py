@@ -56,7 +56,9 @@ class Basis:
         require_room(count, d)
         extra = np.random.default_rng(0).standard_normal((missing, d))
         weights = _orthonormal(np.vstack([self.weights, extra]).T).T
-        return replace(self, weights=weights, variance_ratio=np.pad(self.variance_ratio, (0, missing)))
+        return replace(
+            self, weights=weights, variance_ratio=np.pad(self.variance_ratio, (0, missing))
+        )
 
 
 def require_room(k: int, d: int) -> None:

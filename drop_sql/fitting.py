@@ -73,7 +73,9 @@ def check_table(table: Table, model: Model, subject: str) -> Check:
     pool = pool_of(table, model.preparation, 2**63, subject)  # a seed that no fit has
     pool.sample(2)
     evidence, risk = look(pool, model.components), (1 - model.confidence) / 2
-    tlb, low, high = (float(c[-1]) for c in (evidence.mean, evidence.low(risk), evidence.high(risk)))
+    tlb, low, high = (
+        float(c[-1]) for c in (evidence.mean, evidence.low(risk), evidence.high(risk))
+    )
     target = model.target or model.tlb_low
     return Check(tlb, low, high, target, high >= target - ROUNDING)
 

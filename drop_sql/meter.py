@@ -27,9 +27,7 @@ class Meter:
             from tqdm import tqdm
 
             layout = "{desc} |{bar:30}| {percentage:3.0f}% {elapsed}"
-            self._bar = tqdm(
-                desc=self._label, total=1, leave=False, miniters=0, bar_format=layout
-            )
+            self._bar = tqdm(desc=self._label, total=1, leave=False, miniters=0, bar_format=layout)
             self._bar.start_t -= DELAY
         self._bar.update(0 if done is None else done - self._bar.n)
 

@@ -46,7 +46,7 @@ class Options:
         if self.cost is None:
             return Workload.named(self.workload, rows)
         cost = self.cost if callable(self.cost) else np.polynomial.Polynomial(self.cost)
-        return Workload(cost, timed=True, slack=0.003, thorough=True)  # type: ignore[arg-type]
+        return Workload(cost, timed=True, slack=0.003, thorough=True)
 
 
 def _is_polynomial(cost: object) -> bool:

@@ -23,7 +23,7 @@ class Workload:
         return cls(lambda k: 3 * rows**2 * k if name == "knn" else 0)
 
     def pays(self, k: float, hoped: float, work: float, seconds: float) -> bool:
-        """The paper's equation 2: go on while the saving downstream exceeds the next step's cost."""
+        """The paper's equation 2: go on while the saving downstream exceeds a step's cost."""
         if k - hoped <= self.slack * k:
             return False
         return self.cost(k) - self.cost(hoped) > (seconds if self.timed else work)

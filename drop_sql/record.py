@@ -73,7 +73,7 @@ class Record:
         found = zlib.crc32(repr(list(self._settings().values())).encode())
         for array in self._arrays().values():
             if array is not None:
-                found = zlib.crc32(np.ascontiguousarray(array, "<f8").ravel(), found)
+                found = zlib.crc32(np.ascontiguousarray(array, "<f8").ravel().data, found)
         return found
 
     def same_as(self, other: "Record") -> bool:

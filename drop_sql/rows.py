@@ -49,7 +49,7 @@ def distances(x: np.ndarray, i: np.ndarray, y: np.ndarray, j: np.ndarray) -> np.
 
 def twins(x: np.ndarray) -> np.ndarray:
     """For each row, the index of an equal row that stands for its group (itself, if alone)."""
-    probe = np.random.default_rng(0).uniform(-1, 1, x.shape[1]).astype(x.dtype)
+    probe = np.asarray(np.random.default_rng(0).uniform(-1, 1, x.shape[1]), x.dtype)
     _, first, group = np.unique(
         np.einsum("ij,j->i", x, probe), return_index=True, return_inverse=True
     )

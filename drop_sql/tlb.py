@@ -23,7 +23,9 @@ class Evidence:
     exact: bool = False  # these are all the pairs in the table
 
     def __add__(self, other: "Evidence") -> "Evidence":
-        return other if other.exact else Evidence(self.pairs + other.pairs, self.powers + other.powers)
+        return (
+            other if other.exact else Evidence(self.pairs + other.pairs, self.powers + other.powers)
+        )
 
     @property
     def mean(self) -> np.ndarray:
@@ -70,7 +72,9 @@ def measure(rows: np.ndarray, pairs: Pairs, weights: np.ndarray, exact: bool = F
         return sum(blocks[1:], blocks[0])
 
     # Threads pay only for parts of a millisecond or more.
-    parts = parallel(part, spans(len(pairs[0]), max(2**21 // (rows.shape[1] + 8 * len(weights)), 64)))
+    parts = parallel(
+        part, spans(len(pairs[0]), max(2**21 // (rows.shape[1] + 8 * len(weights)), 64))
+    )
     total = sum(parts, Evidence(0, np.zeros((3, len(weights)))))
     return Evidence(total.pairs, total.powers, exact)
 

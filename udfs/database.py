@@ -24,7 +24,7 @@ def state(statement: Statement, database: str) -> State:
         # Such changes live in undo buffers for as long as any transaction may need them.
         [(oid, readonly, path, undo, limit)] = cursor.execute(
             f"""SELECT database_oid, readonly,
-                   CASE WHEN type = 'duckdb' AND options::VARCHAR NOT ILIKE '%no_wal%' THEN path END,
+                   CASE WHEN type = 'duckdb' AND options::TEXT NOT ILIKE '%no_wal%' THEN path END,
                    memory_usage_bytes + temporary_storage_bytes,
                    try(parse_formatted_bytes(current_setting('memory_limit')))
             FROM duckdb_databases(), duckdb_memory()

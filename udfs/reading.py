@@ -18,6 +18,8 @@ from .shelf import Entry
 
 # Whole numbers travel as they are; any other id as text that sorts as the id does.
 ID = "STRUCT(number BIGINT, text VARCHAR)"
+# SQL, on a macro's `_drop_arguments`. A NULL among was given, and finds nothing.
+AMONG_GIVEN = "(typeof(_among) <> 'VARCHAR' OR _among::VARCHAR IS DISTINCT FROM '*')"
 
 
 def source_of(entry: Entry, record: Record, source: object) -> Name:
@@ -50,7 +52,7 @@ class Reader:
 
     @property
     def has_rowids(self) -> bool:
-        return self.relation.most_rows is not None
+        return self.relation.has_rowids
 
     @property
     def id_type(self) -> str:
@@ -62,7 +64,8 @@ class Reader:
 
     @property
     def count(self) -> str:
-        return f"(SELECT count(*) FROM {self.relation.sql})"
+        size = self.relation.size
+        return f"(SELECT count(*) FROM {self.relation.sql})" if size is None else str(size)
 
     def all(self, gate: str) -> str:
         return f"SELECT {self.columns} FROM {self.rows} WHERE {gate}"
@@ -86,7 +89,7 @@ class Reader:
 
     @property
     def among_ids(self) -> str:
-        return f"CASE WHEN _among_given THEN _among::{self.id_type}[] END"
+        return f"CASE WHEN {AMONG_GIVEN} THEN _among::{self.id_type}[] END"
 
     def restored(self, id: str) -> str:
         """SQL for an id of type `ID`, back in its own type."""
@@ -97,10 +100,8 @@ class Reader:
     def rows(self) -> str:
         position = "rowid" if self.has_rowids else "row_number() OVER () - 1" if self.ordered else 0
         id = f"_t.{quoting.name(self.id)}" if self.id else "NULL"
-        return (
-            f"(SELECT {position} AS _position, {id} AS _id, _t.{quoting.name(self.series)} AS _series"
-            f" FROM {self.relation.sql} AS _t)"
-        )
+        columns = f"{position} AS _position, {id} AS _id, _t.{quoting.name(self.series)} AS _series"
+        return f"(SELECT {columns} FROM {self.relation.sql} AS _t)"
 
     @property
     def columns(self) -> str:

@@ -7,13 +7,33 @@ from typing import Any
 
 import duckdb
 
-from . import catalog, fit, jobs, stages, transform
+from . import (
+    catalog,
+    compare,
+    dbscan,
+    embed,
+    files,
+    fit,
+    jobs,
+    join,
+    knn,
+    stages,
+    transfer,
+    transform,
+    windows,
+)
 from .planning import Plan, planners
 from .session import Session
 from .udf import Udf
 
 # Each has UDFS, PLANS or both.
-MODULES = (jobs, stages, fit, transform, catalog)
+MODULES = (
+    *(jobs, stages),
+    *(fit, transform, catalog, transfer),
+    *(knn, join, dbscan),
+    *(files, windows),
+    *(compare, embed),
+)
 
 _lock = threading.Lock()
 _sessions: list[Session] = []

@@ -9,13 +9,17 @@ from drop_sql import arguments
 from drop_sql.errors import BadSource
 from drop_sql.record import Origin
 
-from . import quoting
+from . import layouts, quoting
 from .planning import Asking
 
 Path = tuple[str, ...]
 
 _PART = r'"(?:[^"]|"")+"|[^".]+'
-_NUMBER = r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)"
+_QUESTIONS = (
+    "DESCRIBE FROM {}",
+    "COMMENT ON TABLE {} IS NULL",  # its plan has the full name, of a view too; it is never run
+    "SELECT count(*) FROM (SELECT rowid FROM {})",  # the optimiser may know the answer
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,8 @@ class Relation:
     path: Path  # (database, schema, name); one part for a file or a Python variable
     columns: dict[str, str]  # name to type
     key: list[str]  # the primary key
-    most_rows: int | None  # for a table, which has rowids: it holds no more than this
+    has_rowids: bool  # it is a table
+    size: int | None  # its rows, where the catalogue knows without a scan
 
     @property
     def sql(self) -> str:
@@ -43,7 +48,7 @@ class Relation:
 
     def series_column(self, wanted: object, parameter: str = "series") -> str:
         """The one named, else the only list of numbers, else the one called `series`."""
-        lists = [column for column, type in self.columns.items() if is_series(type)]
+        lists = [column for column, type in self.columns.items() if layouts.is_series(type)]
         if wanted is not None:
             column = self.column(parameter, wanted)
         elif len(lists) == 1 or (lists and self.find("series") in lists):
@@ -54,7 +59,7 @@ class Relation:
                 f"choose with series := {quoting.literal(lists[0])}"
             )
         else:
-            raise BadSource(f"'{self.label}' has no column that is a LIST or ARRAY of numbers")
+            raise layouts.no_series(self.label, self.sql, self.columns)
         if column not in lists:
             raise BadSource(
                 f"column '{column}' of '{self.label}' is {self.columns[column]}; "
@@ -105,22 +110,13 @@ class Name:
         return cls(origin.source, [path], "bring it back, or name another with source :=")
 
 
-def is_number(type: str) -> bool:
-    return bool(re.fullmatch(_NUMBER, type))
-
-
-def is_series(type: str) -> bool:
-    return bool(re.fullmatch(rf"(?:{_NUMBER})\[\d*\]", type))
-
-
 def look_up(*names: Name) -> Asking:
     """In a plan: `(relation, …) = yield from look_up(name, …)`. None for one not required."""
     questions = [
         question.format(quoting.name(*spelling))
         for name in names
         for spelling in name.spellings
-        # Binding a COMMENT resolves the name of a table or a view; nothing is run.
-        for question in ("DESCRIBE FROM {}", "COMMENT ON TABLE {} IS NULL", "SELECT rowid FROM {}")
+        for question in _QUESTIONS
     ]
     answers = iter((yield questions))
     return [
@@ -152,11 +148,14 @@ def _relation(label: str, spelling: Path, described: Any, commented: Any, rowids
         path = (os.path.abspath(os.path.expanduser(whole)),)
     else:
         path = (whole,)
-    most_rows = None
-    if not rowids["error"] and "rowid" not in map(quoting.folded, names):
-        most_rows = _leaf(rowids).get("estimated_cardinality")
+    has_rowids = not rowids["error"] and "rowid" not in map(quoting.folded, names)
+    size = None
+    if has_rowids:
+        counted = rowids["plans"][0]["children"][0]
+        if counted["type"] == "LOGICAL_EXPRESSION_GET":
+            size = counted["expressions"][0][0]["value"]["value"]
     key = [column for column, kind in zip(names, keys) if kind == "PRI"]
-    return Relation(label, spelling, path, dict(zip(names, types)), key, most_rows)
+    return Relation(label, spelling, path, dict(zip(names, types)), key, has_rowids, size)
 
 
 def _leaf(answer: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from .stages import ReadSql
 
 def stages(reader: Reader, seed: int, columns: bool = False) -> list[Mapping[str, ReadSql]]:
     """Every read that a `SqlTable` may want. `columns` adds the pass for their statistics."""
-    most = reader.relation.most_rows
+    most = reader.relation.size
     draws: list[Mapping[str, ReadSql]] = [
         {f"draw{size}": partial(reader.draw, size, seed + number)}
         for number, size in enumerate(DRAWS)

@@ -140,7 +140,7 @@ def find(statement: Statement, ref: object) -> tuple[Entry, Record]:
 
 def _entries(statement: Statement, name: str) -> list[Entry]:
     damaged = DamagedModel(
-        "the table drop_sql.models was edited, or has a newer format; restore it or upgrade drop-sql"
+        "drop_sql.models was edited, or has a newer format; restore it or upgrade drop-sql"
     )
     try:
         with statement.cursor() as cursor:

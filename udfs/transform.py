@@ -18,7 +18,8 @@ from .udf import Udf
 
 def _apply(function: str, statement: Statement, column: pa.Array, refs: pa.Array) -> pa.Array:
     series = Series.of(column)
-    parts, places = [], np.full(len(column), -1)
+    parts: list[pa.Array] = []
+    places = np.full(len(column), -1)
     for ref, rows in _groups(refs, series.lengths):
         length = int(series.lengths[rows].max())
         if ref is None or (ref == quoting.LEFT_OUT and length < 0):
@@ -26,7 +27,7 @@ def _apply(function: str, statement: Statement, column: pa.Array, refs: pa.Array
         record = _record(function, statement, ref, length)
         if len(rows) == len(column):
             return transforms.apply(function, record.model, record.name, series)
-        places[rows] = sum(map(len, parts)) + np.arange(len(rows))
+        places[rows] = np.count_nonzero(places >= 0) + np.arange(len(rows))
         parts.append(transforms.apply(function, record.model, record.name, series.take(rows)))
     if not parts:
         return pa.nulls(len(column))
@@ -40,7 +41,9 @@ def _groups(refs: pa.Array, lengths: np.ndarray) -> Iterator[tuple[str | None, n
     else:
         coded = refs.dictionary_encode(null_encoding="encode")
         codes = coded.indices.to_numpy()
-        named = [(r, np.flatnonzero(codes == i)) for i, r in enumerate(coded.dictionary.to_pylist())]
+        named = [
+            (r, np.flatnonzero(codes == i)) for i, r in enumerate(coded.dictionary.to_pylist())
+        ]
     for ref, rows in named:
         found = lengths[rows]
         if ref != quoting.LEFT_OUT or ((found == found.max()) | (found < 0)).all():

@@ -1,0 +1,1 @@
+"""Exact search: prune with bounds from the basis, then measure what survives."""

@@ -1,0 +1,73 @@
+"""Search among rows that are at hand: sweep their codes, then measure the hits."""
+
+import numpy as np
+import pyarrow as pa
+
+from ..rows import distances, twins
+from .bounds import Coder, Codes
+from .leaves import Leaves
+from .nearest import Nearest, id_order
+from .sweep import Allowed, Hits, kth, sweep
+
+# Measuring a pair costs as much as bounding about this many on all their coordinates.
+MEASURE_COST = 100
+
+
+class Block:
+    def __init__(
+        self,
+        x: np.ndarray,
+        ids: pa.Array,
+        coder: Coder,
+        codes: Codes,
+        need: int | None,
+        boxed: bool,
+    ) -> None:
+        """No query will want more than `need` of these rows, nor so more of any equal ones."""
+        self.x, self.ids, self.coder = x, ids, coder
+        kept = _without_surplus_twins(x, ids, codes, need) if need else None
+        if kept is not None:
+            codes = Codes(codes.values[kept], codes.slack[kept])
+        self.leaves = Leaves(codes, boxed and coder.reduces)
+        if kept is not None:
+            self.leaves.rows = kept[self.leaves.rows]
+
+    def search(
+        self,
+        nearest: Nearest,
+        queries: np.ndarray,
+        codes: Codes,
+        count: int | None,
+        allowed: Allowed | None = None,
+    ) -> int:
+        """Add each query's `count` nearest rows to `nearest`; gives the pairs measured."""
+        limit, measured = self.coder.limit(nearest.reach), 0
+
+        def measure(hits: Hits) -> int:
+            found = distances(self.x, hits.row, queries, hits.query)
+            nearest.add(hits.query, hits.row, found, self.ids)
+            np.minimum(limit, self.coder.limit(nearest.reach), out=limit)
+            return len(found)
+
+        for hits in sweep(self.leaves, codes, limit, count, allowed):
+            if count and len(hits.row) > 2 * count * len(queries):
+                # True distances to the likeliest rows beat any upper bound.
+                likeliest = hits.low <= kth(hits.query, hits.low, count, len(queries))[hits.query]
+                measured += measure(hits.where(likeliest))
+                hits = hits.where(~likeliest & (hits.low < limit[hits.query]))
+            measured += measure(hits)
+        return measured
+
+
+def _without_surplus_twins(
+    x: np.ndarray, ids: pa.Array, codes: Codes, need: int
+) -> np.ndarray | None:
+    """Equal rows tie for every query, so only their lowest ids can matter. None: keep all."""
+    enough = need + 8  # a few more cost less than looking
+    sizes = np.sort(codes.slack[np.isfinite(codes.slack)])  # equal rows have equal norms
+    if len(sizes) <= enough or not (sizes[enough:] == sizes[:-enough]).any():
+        return None
+    group = twins(x)
+    order = np.lexsort((id_order(ids), group))
+    place = np.arange(len(x)) - np.searchsorted(group[order], group[order])
+    return np.sort(order[place < need])

@@ -1,0 +1,122 @@
+"""DBSCAN on true distances, in memory that grows with the rows and not with their neighbours."""
+
+import threading
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from ..rows import distances, twins, usable
+from ..threads import parallel, spans
+from .block import MEASURE_COST
+from .bounds import Coder
+from .index import GROUP
+from .join import PILOT, parts_within
+from .leaves import Leaves
+from .nearest import id_order
+from .space import Space
+from .sweep import sweep
+
+NOISE = -1
+
+
+def dbscan(
+    space: Space, x: np.ndarray, ids: pa.Array, eps: float, min_samples: int, room: int = 2**32
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's cluster, and whether it is a core point.
+
+    Clusters count from 0 in the order of their lowest core ids. A border point joins its nearest
+    core point, so the result does not depend on the order of the rows.
+    """
+    leader, good = twins(x), usable(x)
+    points = np.flatnonzero((leader == np.arange(len(x))) & good)
+    graph = _Graph(np.bincount(leader[good], minlength=len(x)), min_samples)
+    for part in parts_within(len(points), space.d, room):
+        _link(graph, space, x, points[: part.stop], part, eps)
+    graph.settle()
+
+    rank = np.argsort(np.argsort(id_order(ids), kind="stable"))
+    np.minimum.at(rank, leader, rank.copy())
+    component = np.where(graph.core, graph.component, NOISE)
+    border, core = graph.borders()
+    order = np.lexsort((rank[core], distances(x, border, x, core), border))
+    nearest = order[np.unique(border[order], return_index=True)[1]]
+    component[border[nearest]] = component[core[nearest]]
+
+    cores = np.flatnonzero(graph.core)
+    labels, first = np.unique(component[cores[np.argsort(rank[cores])]], return_index=True)
+    number = np.full(len(x) + 1, NOISE)
+    number[labels] = np.argsort(np.argsort(first))
+    return number[component][leader], graph.core[leader]
+
+
+def _link(
+    graph: "_Graph", space: Space, x: np.ndarray, points: np.ndarray, part: slice, eps: float
+) -> None:
+    """Add each edge from `points[part]` to itself or to an earlier point, once."""
+
+    def edges(coder: Coder, leaves: Leaves, group: np.ndarray, add: bool) -> int:
+        limit, measured = coder.limit(np.full(len(group), eps)), 0
+        surely = limit[0] * np.float32(1 - 1e-5) if limit[0] > 1e-20 else 0
+        for hits in sweep(
+            leaves, coder(x[group]), limit, None, lambda q, row: group[q] < held[row]
+        ):
+            a, b = group[hits.query], held[hits.row]
+            matter = graph.matter(a, b)
+            near, unsure = matter & (hits.high < surely), matter & ~(hits.high < surely)
+            near[unsure] = distances(x, a[unsure], x, b[unsure]) <= eps
+            measured += int(np.count_nonzero(unsure))
+            if add:
+                graph.add(a[near], b[near])
+        return measured
+
+    held, coder, pilot = points[part], space.coder, points[:: len(points) // PILOT + 1]
+    rows = x if len(held) == len(x) else x[held]
+    leaves = Leaves(coder(rows), boxed=coder.reduces)
+    if coder.reduces and edges(coder, leaves, pilot, False) > len(pilot) * len(held) / MEASURE_COST:
+        coder = space.full
+        leaves = Leaves(coder(rows), boxed=False)
+    parallel(lambda span: edges(coder, leaves, points[span], True), spans(len(points), GROUP // 2))
+
+
+class _Graph:
+    """Edges arrive once each. Those between core points are merged at once and forgotten.
+
+    The rest have an end with fewer than `min_samples` edges, so there are few of them.
+    """
+
+    def __init__(self, weight: np.ndarray, min_samples: int) -> None:
+        self._weight, self._min_samples = weight, min_samples
+        self._neighbours = weight.astype(np.float64)
+        self.core, self.component = weight >= min_samples, np.arange(len(weight))
+        self._new: list[np.ndarray] = []
+        self._open = np.empty((2, 0), int)
+        self._lock = threading.Lock()
+
+    def matter(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """False for edges within a cluster; only core points share a component."""
+        component = self.component
+        return component[a] != component[b]
+
+    def add(self, a: np.ndarray, b: np.ndarray) -> None:
+        with self._lock:
+            self._new.append(np.stack([a, b]))
+            if sum(edges.shape[1] for edges in self._new) > len(self._weight) + self._open.shape[1]:
+                self.settle()
+
+    def settle(self) -> None:
+        count = len(self._weight)
+        new, self._new = np.concatenate([self._open[:, :0], *self._new], axis=1), []
+        self._neighbours += np.bincount(new.ravel(), self._weight[new[::-1]].ravel(), count)
+        self.core = self._neighbours >= self._min_samples
+        edges = np.concatenate([self._open, new], axis=1)
+        between_cores = self.core[edges[0]] & self.core[edges[1]]
+        self._open, links = edges[:, ~between_cores], self.component[edges[:, between_cores]]
+        matrix = coo_array((np.ones(links.shape[1], bool), tuple(links)), (count, count))
+        self.component = connected_components(matrix, directed=False)[1][self.component]
+
+    def borders(self) -> tuple[np.ndarray, np.ndarray]:
+        """The edges from a point that is not core to one that is."""
+        a, b = np.concatenate([self._open, self._open[::-1]], axis=1)
+        return a[self.core[b]], b[self.core[b]]

@@ -1,0 +1,33 @@
+"""Where a search measures distance: between prepared series, or between their projections."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..model import Model
+from .bounds import Coder
+
+
+class Space:
+    def __init__(self, model: Model, exact: bool = True) -> None:
+        self.model, self.exact = model, exact
+        self.d = model.d if exact else model.k
+
+    def points(self, prepared: np.ndarray) -> np.ndarray:
+        return prepared if self.exact else self.model.reduce(prepared)
+
+    @cached_property
+    def full(self) -> Coder:
+        return self._coder(None)
+
+    @cached_property
+    def coder(self) -> Coder:
+        """The one to try first: `full` where the basis is too wide to save much."""
+        model = self.model
+        if not self.exact:
+            return self._coder(np.eye(min(model.k, 96), model.k))
+        width = min(len(model.weights), max(model.k, model.d // 4))
+        return self._coder(model.weights[:width]) if 2 * width <= model.d else self.full
+
+    def _coder(self, basis: np.ndarray | None) -> Coder:
+        return Coder(self.model.origin if self.exact else None, self.model.spread, self.d, basis)

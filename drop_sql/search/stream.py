@@ -1,0 +1,62 @@
+"""Exact neighbours of some queries among rows that pass by in batches."""
+
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+
+from ..rows import distances, usable
+from .block import MEASURE_COST, Block
+from .bounds import Codes
+from .nearest import Goal, Nearest, Neighbours
+from .space import Space
+
+FEW_QUERIES = 4
+FEW_NUMBERS = 2**16  # so few in all pairs together that measuring beats bounding
+
+
+class Stream:
+    """Several threads may feed it at once. It holds no rows but the best so far."""
+
+    def __init__(
+        self, space: Space, queries: np.ndarray, goal: Goal, radius: np.ndarray | None = None
+    ) -> None:
+        self.space, self._asked = space, np.flatnonzero(usable(queries))
+        self.queries = points = queries[self._asked]
+        reach = np.full(len(points), np.inf) if radius is None else radius[self._asked]
+        self.nearest = Nearest(goal, reach)
+        self.coded = cache(lambda coder: coder(points))
+        self._rows = self._measured = 0
+
+    def feed(self, x: np.ndarray, ids: pa.Array, codes: Codes | None = None) -> None:
+        """`x` holds points of the space; `codes` are theirs by its first coder, if known."""
+        count, asked = self.nearest.goal.rows_needed(ids), len(self.queries)
+        rows = np.arange(len(x))
+        if 0 < asked <= FEW_QUERIES and x.size * asked > FEW_NUMBERS:
+            full = self.space.full
+            rows = full.screen(x, self.coded(full), full.limit(self.nearest.reach))
+        if len(rows) * asked * x.shape[1] <= FEW_NUMBERS:
+            if len(rows) and asked:
+                query, at = np.divmod(np.arange(asked * len(rows)), len(rows))
+                self._measure(x, ids, query, rows[at])
+            return
+        # Where the basis prunes too little, brute force is faster than measuring.
+        allowance = asked * (self._rows / MEASURE_COST + 30 * (count or len(x)))
+        coder = self.space.coder if self._measured <= allowance else self.space.full
+        if codes is None or coder is not self.space.coder:
+            codes = coder(x)
+        block = Block(x, ids, coder, codes, count, boxed=False)
+        self._measured += block.search(self.nearest, self.queries, self.coded(coder), count)
+        self._rows += len(x)
+
+    def result(self) -> Neighbours:
+        """Queries are numbered as they were given; a NULL series has no neighbours."""
+        found = self.nearest.result()
+        return found._replace(query=self._asked[found.query])
+
+    def _measure(self, x: np.ndarray, ids: pa.Array, query: np.ndarray, row: np.ndarray) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):
+            found = distances(x, row, self.queries, query)
+        if len(odd := np.flatnonzero(np.isinf(found))):
+            found[odd[~usable(x[row[odd]])]] = np.nan
+        self.nearest.add(query, row, found, ids)

@@ -1,0 +1,133 @@
+"""The pairs of a query and a row that the bounds cannot rule out."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..threads import spans
+from .bounds import Codes
+from .leaves import Leaves
+
+TILE = 2**18  # bounds computed at a time
+PENDING = 2**20  # hits held before they are handed on
+
+# Which (query, row) pairs count at all. The arguments broadcast.
+Allowed = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Hits(NamedTuple):
+    query: np.ndarray
+    row: np.ndarray
+    low: np.ndarray  # bounds on the squared, scaled distance
+    high: np.ndarray
+
+    def where(self, kept: np.ndarray) -> "Hits":
+        index = np.flatnonzero(kept)
+        return Hits(*(column.take(index) for column in self))
+
+
+def sweep(
+    leaves: Leaves,
+    queries: Codes,
+    limit: np.ndarray,
+    count: int | None = None,
+    allowed: Allowed | None = None,
+) -> Iterator[Hits]:
+    """Yield all hits whose lower bound is below their query's `limit`, in bounded batches.
+
+    If only the nearest `count` rows matter, `limit` is lowered in place as upper bounds show that
+    so many lie within it. The caller may lower it too, between batches.
+    """
+    weights = queries.as_queries()
+    pending: list[Hits] = []
+    held = 0
+    for leaf, query in _waves(leaves, queries, limit, count):
+        for part in spans(len(leaf), TILE // leaves.size):
+            hits = _hits(leaves, leaf[part], query[part], queries, weights, limit, count, allowed)
+            pending.append(hits)
+            held += len(hits.row)
+            if held > PENDING:
+                yield _tightened(pending, limit, count)
+                pending, held = [], 0
+        if held:
+            pending = [_tightened(pending, limit, count)]
+            held = len(pending[0].row)
+    if held:
+        yield pending[0]
+
+
+def kth(query: np.ndarray, values: np.ndarray, count: int, queries: int) -> np.ndarray:
+    """Each query's `count`-th smallest value, but at least 0; infinity if it has fewer."""
+    # Floats from 0 up sort as their bits do, so one integer sort orders by query, then value.
+    packed = (query << 32) | (np.maximum(values, 0) + np.float32(0)).view(np.uint32)
+    packed.sort()
+    sizes = np.bincount(query, minlength=queries)
+    found, enough = np.full(queries, np.inf, np.float32), sizes >= count
+    at = (sizes.cumsum() - sizes)[enough] + count - 1
+    found[enough] = packed[at].astype(np.uint32).view(np.float32)
+    return found
+
+
+def _waves(
+    leaves: Leaves, queries: Codes, limit: np.ndarray, count: int | None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """(leaf, query) pairs to visit. Near leaves go first, as their limits rule out far ones."""
+    gaps, total = leaves.gaps(queries), len(leaves.tiles)
+    if gaps is None:
+        yield np.divmod(np.arange(total * len(limit)), len(limit))
+        return
+    if count:
+        nearest, first = np.sort(gaps, axis=1), -(-2 * count // leaves.size)
+        for rank in (rank for rank in (first, 8 * first) if 2 * rank < total):
+            visit = (gaps <= nearest[:, rank - 1, None]) & (gaps < limit[:, None])
+            gaps[visit] = np.inf
+            yield np.divmod(np.flatnonzero(visit.T), len(limit))
+    yield np.divmod(np.flatnonzero((gaps < limit[:, None]).T), len(limit))
+
+
+def _hits(
+    leaves: Leaves,
+    leaf: np.ndarray,
+    query: np.ndarray,
+    queries: Codes,
+    weights: np.ndarray,
+    limit: np.ndarray,
+    count: int | None,
+    allowed: Allowed | None,
+) -> Hits:
+    """Compare each `query` with all rows of the `leaf` beside it."""
+    tile, asked = np.empty((len(leaf), leaves.size), np.float32), weights.take(query, axis=0)
+    cuts = [0, *(np.flatnonzero(leaf[1:] != leaf[:-1]) + 1).tolist(), len(leaf)]
+    for start, stop, at in zip(cuts, cuts[1:], leaf[cuts[:-1]].tolist()):
+        np.matmul(asked[start:stop], leaves.tiles[at], out=tile[start:stop])
+    own, residual, slack = (
+        queries.values[query, -1],
+        queries.values[query, -2],
+        queries.slack[query],
+    )
+    near = tile < (limit[query] - own)[:, None]
+    if count and 4 * count * len(leaf) < np.count_nonzero(near):
+        high = leaves.tiles[leaf, -2] * (4 * residual)[:, None]
+        high += tile
+        high += leaves.slack[leaf]
+        if allowed:
+            high[~allowed(query[:, None], leaves.rows[leaf])] = np.inf
+        best = high.min(axis=1) if count == 1 else np.partition(high, count - 1)[:, count - 1]
+        np.minimum.at(limit, query, best + own + slack)
+        near = tile < (limit[query] - own)[:, None]
+    flat = np.flatnonzero(near)
+    pair = flat // leaves.size
+    place = leaf[pair], flat - pair * leaves.size
+    low = tile.reshape(-1)[flat] + own[pair]
+    high = low + 4 * residual[pair] * leaves.tiles[:, -2][place] + slack[pair] + leaves.slack[place]
+    hits = Hits(query[pair], leaves.rows[place], low, high)
+    return hits.where(allowed(hits.query, hits.row)) if allowed else hits
+
+
+def _tightened(pending: list[Hits], limit: np.ndarray, count: int | None) -> Hits:
+    hits = Hits(*map(np.concatenate, zip(*pending))) if len(pending) > 1 else pending[0]
+    if not count or len(hits.row) <= count:
+        return hits
+    np.minimum(limit, kth(hits.query, hits.high, count, len(limit)), out=limit)
+    return hits.where(hits.low < limit[hits.query])

@@ -1,0 +1,45 @@
+"""Every function is described, and every example in the docs runs."""
+
+import re
+from pathlib import Path
+
+import heartbeats
+import pytest
+from helpers import rows
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def public_functions(con):
+    return rows(
+        con, "SELECT function_name, comment FROM duckdb_functions() WHERE function_name ^@ 'drop_'"
+    )
+
+
+def test_every_function_has_a_comment_and_a_section(con):
+    headings = "\n".join(re.findall(r"(?m)^#+ .*", "\n".join(p.read_text() for p in PAGES)))
+    functions = public_functions(con)
+    assert functions
+    assert [name for name, comment in functions if not comment] == []
+    assert [name for name, _ in functions if not re.search(rf"\b{name}\b", headings)] == []
+
+
+def sql_blocks(page):
+    return re.findall(r"(?ms)^```sql\n(.*?)^```", page.read_text())
+
+
+@pytest.mark.parametrize("page", filter(sql_blocks, PAGES), ids=lambda page: page.name)
+def test_sql_examples_run_in_order(con, page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    heartbeats.create(con)
+    for block in sql_blocks(page):
+        for statement in con.extract_statements(block):
+            found = con.execute(statement).fetchall()
+            assert found or statement.type.name != "SELECT", statement.query
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,118 @@
+"""`drop_knn_join`: neighbours for each row of a relation, or of the source itself."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from drop_sql.search.join import join
+from drop_sql.search.nearest import Neighbours, require_room
+from drop_sql.search.stream import Stream
+
+from . import quoting
+from .background import in_background
+from .holding import Held, room
+from .jobs import Job, Read, Work, result_udf
+from .planning import Asking
+from .reading import AMONG_GIVEN, ID, id_column
+from .relations import Name, Relation
+from .searching import Searched, searched
+from .session import Statement
+from .stages import ReadSql, staged, wanted_rowids
+
+STREAMED = 4_096  # queries; for more, it pays to hold the source and sort it into leaves
+
+_JOINED = result_udf("_drop_joined", f"query_id {ID}, id {ID}, distance DOUBLE, rank BIGINT")
+
+
+def plan(
+    statement: Statement, model: Any, queries: Any, source: Any, query_id: Any, query_series: Any
+) -> Asking:
+    if queries == quoting.LEFT_OUT:
+        (found,) = yield from searched(statement, model, source, ordered=True)
+        reader, job = found.reader, Job(statement, "drop_knn_join", partial(_self_join, found))
+        stages: list[dict[str, ReadSql]] = [{"among": reader.among}, {"all": reader.all}]
+        restored, table = reader.restored("query_id"), "NULL"
+    else:
+        name = Name.typed("queries", queries, required=False)
+        found, relation = yield from searched(statement, model, source, name)
+        reader, job = found.reader, Job(statement, "drop_knn_join", partial(_join, found))
+        read, restored = _queries(found, name, relation, query_id, query_series)
+        stages = [{"queries": read}, {"all": reader.all, "among": reader.among}]
+        if reader.has_rowids:
+            stages[1]["rows"] = lambda gate: reader.at(wanted_rowids(statement, job, gate))
+        table = found.signals
+    options = (
+        "(SELECT {'k': _k, 'exclude': _exclude, 'exact': _exact, "
+        f"'among': CASE WHEN {AMONG_GIVEN} THEN true END, 'table': {table}}} FROM _drop_arguments)"
+    )
+    return (
+        f"SELECT {restored} AS query_id, {reader.restored('id')} AS id, distance, rank "
+        f"FROM ({staged(statement, job, stages, options, _JOINED)})"
+    )
+
+
+def _queries(
+    found: Searched, name: Name, relation: Relation | None, id: Any, series: Any
+) -> tuple[ReadSql, str]:
+    """The read of the queries, and their restored id. They may be a CTE, which no plan can see."""
+    id, series = id or found.reader.id, series or found.reader.series
+    if relation:
+        id = relation.column("query_id", id)
+        series = relation.series_column(series, "query_series")
+    table = quoting.name(*(relation.spelling if relation else name.spellings[0]))
+    id, series = f"_q.{quoting.name(str(id))}", f"_q.{quoting.name(str(series))}"
+
+    def read(gate: str) -> str:
+        return (
+            f"SELECT row_number() OVER () AS position, ' ' || {id}::VARCHAR AS id, "
+            f"{series}::DOUBLE[] AS series, NULL AS misfit FROM {table} AS _q WHERE {gate}"
+        )
+
+    return read, f"cast_to_type(query_id.text[2:], (SELECT {id} FROM {table} AS _q LIMIT 0))"
+
+
+def _join(found: Searched, given: dict[str, Any]) -> Work:
+    space, goal = found.space(given["exact"]), found.goal(given["k"], given["exclude"])
+    yield Read("queries", holder := found.holder(space))
+    queries = holder.held()
+    if given["table"] and given["among"] is None:
+        require_room(len(queries.x) * min(goal.k or 0, given["table"]["rows"]))
+    if len(queries.x) <= STREAMED:
+        stream = Stream(space, queries.x, goal)
+        yield from found.feed(stream, given)
+        return _table(queries, stream.result())
+    yield Read("all" if given["among"] is None else "among", holder := found.holder(space))
+    rows = holder.held()
+    search = partial(join, space, rows.x, rows.ids, queries.x, goal, room=room(found.statement))
+    return _table(queries, (yield from in_background("drop_knn_join", lambda _: search())))
+
+
+def _self_join(found: Searched, given: dict[str, Any]) -> Work:
+    space, goal = found.space(given["exact"]), found.goal(given["k"], given["exclude"])
+    members: list[pa.Array] = []
+    if given["among"]:
+        yield Read("among", lambda batch: members.append(batch.ids))
+    yield Read("all", holder := found.holder(space))
+    rows, among = holder.held(), None
+    if given["among"]:
+        among = np.flatnonzero(_is_in(rows.ids, pa.chunked_array(members, rows.ids.type)))
+    space_left = room(found.statement)
+    search = partial(join, space, rows.x, rows.ids, None, goal, among=among, room=space_left)
+    return _table(rows, (yield from in_background("drop_knn_join", lambda _: search())))
+
+
+def _is_in(ids: pa.Array, members: pa.ChunkedArray) -> np.ndarray:
+    import pyarrow.compute
+
+    return pyarrow.compute.is_in(ids, members).to_numpy(zero_copy_only=False)
+
+
+def _table(queries: Held, near: Neighbours) -> pa.Table:
+    ids = [id_column(queries.ids.take(near.query)), id_column(near.ids)]
+    return pa.table([*ids, near.distance, near.rank], ["query_id", "id", "distance", "rank"])
+
+
+PLANS = {"drop_knn_join": plan}
+UDFS = [_JOINED]

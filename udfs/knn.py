@@ -1,0 +1,132 @@
+"""`drop_knn` and `drop_within`, whose query may be a lateral column.
+
+DuckDB hands over lateral queries in batches. Those of a batch that share their options form one
+job, and only its first query has the source read, so a batch costs one scan and not one each.
+"""
+
+import json
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from drop_sql import arguments
+from drop_sql.search.nearest import Goal
+from drop_sql.search.stream import Stream
+from drop_sql.series import Series
+from drop_sql.table import Batch
+
+from .jobs import Job, Work, checked
+from .planning import Asking
+from .reading import AMONG_GIVEN, ID, id_column
+from .searching import Searched, searched
+from .session import Statement
+from .udf import Udf, rows_type
+
+
+def plan_knn(statement: Statement, model: Any, source: Any) -> Asking:
+    return _plan(statement, "drop_knn", model, source, "distance, rank")
+
+
+def plan_within(statement: Statement, model: Any, source: Any) -> Asking:
+    return _plan(statement, "drop_within", model, source, "distance")
+
+
+def _plan(statement: Statement, function: str, model: Any, source: Any, columns: str) -> Asking:
+    (found,) = yield from searched(statement, model, source)
+    reader = found.reader
+    template = Job(statement, function, partial(_work, found, function))
+    options = (
+        "to_json({'k': _k, 'exclude': _exclude, 'exact': _exact, "
+        f"'among': CASE WHEN {AMONG_GIVEN} THEN hash(_among) END, 'table': {found.signals}}})"
+    )
+    opened = checked(
+        statement, "_drop_search", template.number, f"{options}::TEXT, _query, _radius"
+    )
+    jobs = f"SELECT {opened} AS _job, {reader.among_ids} AS _ids FROM _drop_arguments"
+
+    def leaders(kind: str, wanted: str = "NULL") -> str:
+        return (
+            f"(SELECT _job.number AS job, {wanted} AS _wanted "
+            f"FROM _drop_jobs WHERE _job.want = '{kind}')"
+        )
+
+    members = leaders("among", "unnest(list_distinct(_ids))")
+    reads = [
+        f"FROM {reader.rows}, {leaders('all')}",
+        f"FROM {reader.rows} JOIN {members} ON _id = _wanted",
+    ]
+    if reader.has_rowids:
+        rows = f"{leaders('rows', 'unnest(_job.rowids)')} ON _position = _wanted"
+        reads.append(f"FROM (FROM {reader.rows} JOIN {rows} ORDER BY _position OFFSET 0)")
+    union = " UNION ALL ".join(f"SELECT job, {reader.columns} {read}" for read in reads)
+    feed = checked(statement, "_drop_feed", "job, position, id, series, misfit")
+    results = checked(statement, "_drop_neighbours", "_job.number, _job.slot, _fed")
+    return (
+        f"WITH _drop_jobs AS MATERIALIZED ({jobs}) "
+        f"SELECT {reader.restored('id')} AS id, {columns} "
+        f"FROM (SELECT unnest({results}, max_depth := 2) "
+        f"FROM _drop_jobs, (SELECT count(*) AS _fed FROM ({union}) WHERE {feed}))"
+    )
+
+
+def _work(
+    found: Searched, function: str, given: dict[str, Any], queries: Series, radii: list[Any]
+) -> Work:
+    """Gives a list of neighbours for each query."""
+    space, count = found.space(given["exact"]), len(queries.lengths)
+    points = found.points(space, Batch(np.arange(count), queries))
+    if function == "drop_within":
+        radius = np.array([arguments.distance("radius", radius) for radius in radii])
+        stream = Stream(space, points, Goal(), radius)
+    else:
+        stream = Stream(space, points, found.goal(given["k"], given["exclude"]))
+    yield from found.feed(stream, given)
+    near = stream.result()
+    rows = [id_column(near.ids), near.distance, near.rank]
+    return pa.ListArray.from_arrays(
+        np.searchsorted(near.query, np.arange(count + 1)).astype(np.int32),
+        pa.StructArray.from_arrays(rows, ["id", "distance", "rank"]),
+    )
+
+
+def _search(
+    statement: Statement, templates: pa.Array, options: pa.Array, queries: pa.Array, radii: pa.Array
+) -> pa.Array:
+    """Start the jobs for a batch of queries, and tell each query its job and its slot in it."""
+    template = statement.jobs[templates[0].as_py()]
+    groups: dict[str, list[int]] = {}
+    for row, text in enumerate(options.to_pylist()):
+        groups.setdefault(text, []).append(row)
+    series, radius = Series.of(queries), radii.to_pylist()
+    tickets: list[Any] = [None] * len(queries)
+    for text, rows in groups.items():
+        job = Job(statement, template.function, template.start)
+        job.open(json.loads(text), series.take(np.array(rows)), [radius[row] for row in rows])
+        for slot, row in enumerate(rows):
+            read = job.wanted if slot == 0 else None
+            tickets[row] = job.number, slot, read and read.kind, read and read.rowids
+    return pa.array(tickets, _TICKET)
+
+
+def _neighbours(
+    statement: Statement, jobs: pa.Array, slots: pa.Array, _after: pa.Array
+) -> pa.Array:
+    numbers, parts = jobs.to_numpy(), []
+    cuts = [0, *np.flatnonzero(np.diff(numbers)) + 1, len(numbers)]
+    for start, stop in zip(cuts, cuts[1:]):
+        job = statement.jobs[numbers[start]]
+        job.advance()
+        parts.append(job.result.take(slots[start:stop]))
+    return pa.concat_arrays(parts)
+
+
+_TICKET = pa.struct(
+    {"number": pa.int64(), "slot": pa.int64(), "want": pa.string(), "rowids": pa.list_(pa.int64())}
+)
+PLANS = {"drop_knn": plan_knn, "drop_within": plan_within}
+UDFS = [
+    Udf("_drop_search", _search, "STRUCT(number INT8, slot INT8, want TEXT, rowids INT8[])", True),
+    Udf("_drop_neighbours", _neighbours, rows_type(f"id {ID}, distance DOUBLE, rank BIGINT"), True),
+]
