@@ -1,33 +1,16 @@
-"""Reading models: which versions a database holds, and which one a name means."""
+"""Reading models: which versions a database holds."""
 
-import re
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import duckdb
 
-from drop_sql import arguments
 from drop_sql.errors import DamagedModel, NoModel
+from drop_sql.names import Entry, meant
+from drop_sql.names import versions as versions
 from drop_sql.record import Record, require_format
 
 from . import database, quoting
 from .session import Statement
-
-
-class Entry(NamedTuple):
-    """A version, without its arrays."""
-
-    database: str
-    name: str
-    version: int
-    d: int
-    k: int
-    resample: bool
-
-    @property
-    def ref(self) -> str:
-        return f"{self.name}@{self.version}"
 
 
 @dataclass
@@ -60,10 +43,7 @@ def read_shelf(statement: Statement, name: str) -> Shelf:
     kept = session.shelves.get(name)
     if kept and state.files and (kept.state[:3], kept.writes) == (state[:3], writes):
         return kept
-    records = {
-        Entry(name, r.name, r.version, r.model.d, r.model.k, r.model.preparation.resample): r
-        for r in session.unstored.get(state.oid, Unstored()).records
-    }
+    records = {Entry.of(r, name): r for r in session.unstored.get(state.oid, Unstored()).records}
     entries = sorted([*_entries(statement, name), *records], key=lambda e: (e.name, e.version))
     session.shelves[name] = shelf = Shelf(state, writes, entries, records, set(records))
     return shelf
@@ -85,37 +65,6 @@ def visible(statement: Statement) -> list[Entry]:
     hidden = {quoting.folded(entry.name) for entry in entries}
     others = shelf(statement, statement.session.home).entries
     return entries + [entry for entry in others if quoting.folded(entry.name) not in hidden]
-
-
-def versions(entries: Iterable[Entry], name: str) -> list[Entry]:
-    return [entry for entry in entries if quoting.folded(entry.name) == quoting.folded(name)]
-
-
-def meant(entries: list[Entry], ref: object) -> list[Entry]:
-    """The one version that 'name@1' means, or all the versions of 'name'."""
-    text = arguments.text("model", ref)
-    if found := versions(entries, text):
-        return found
-    if (split := re.fullmatch(r"(?s)(.+)@([0-9]+)", text)) and (
-        found := versions(entries, split[1])
-    ):
-        if one := [entry for entry in found if entry.version == int(split[2])]:
-            return one
-        raise NoModel(f"there is no '{text}'; the versions are {_listed(e.ref for e in found)}")
-    raise NoModel(f"there is no model '{text}'; {_advice(entries)}")
-
-
-def only(entries: list[Entry], takes: Callable[[Entry], bool], length: int) -> list[Entry]:
-    """For a call that names no model: the versions of the only one, or the only one that fits."""
-    newest = {quoting.folded(entry.name): entry for entry in entries}
-    fitting = [entry for entry in newest.values() if len(newest) == 1 or takes(entry)]
-    if len(fitting) == 1:
-        return versions(entries, fitting[0].name)
-    if not newest:
-        raise NoModel(f"there is no model; {_advice(entries)}")
-    names = _listed(entry.name for entry in fitting or newest.values())
-    count = f"{len(fitting)} models take" if fitting else "no model takes"
-    raise NoModel(f"{count} length {length}; name one of {names} as the second argument")
 
 
 def load(statement: Statement, entry: Entry, held: Shelf | None = None) -> Record:
@@ -160,12 +109,3 @@ def _entries(statement: Statement, name: str) -> list[Entry]:
     if len({(quoting.folded(row[1]), row[2]) for row in rows}) < len(rows):
         raise damaged
     return [Entry(name, *row[1:]) for row in rows]
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(f"'{name}'" for name in dict.fromkeys(names))
-
-
-def _advice(entries: list[Entry]) -> str:
-    known = f"the models are {_listed(entry.name for entry in entries)}; " if entries else ""
-    return f"{known}fit one with CALL drop_fit(…) or con.execute, as con.sql('SELECT …') is lazy"
