@@ -1,0 +1,57 @@
+"""`drop_export` and `drop_import`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from drop_sql import exports
+
+from . import catalog, quoting, shelf, store
+from .session import Statement
+from .udf import Udf
+
+
+def _export(statement: Statement, ref: str | None, path: str | None) -> dict[str, Any]:
+    file, (_, record) = _permitted(statement, path), shelf.find(statement, ref)
+    exports.write(record, file)
+    return {"ref": record.ref, "path": str(file)}
+
+
+def _import(statement: Statement, path: str | None, model: str | None) -> dict[str, Any]:
+    exported = exports.read(_permitted(statement, path))
+    name = store.model_name(exported.name if model == quoting.LEFT_OUT else model)
+    with statement.cursor() as cursor:
+        found = cursor.execute(
+            "SELECT schema_name FROM duckdb_schemas() WHERE database_name = ?", [statement.database]
+        ).fetchall()
+    schemas = {quoting.folded(schema) for (schema,) in found}
+    record = exports.rehomed(exported, lambda schema: quoting.folded(schema) in schemas, "main")
+    saved = store.save(statement, replace(record, name=name))
+    return catalog.summary(*saved) | {"exported_as": exported.ref}
+
+
+def _permitted(statement: Statement, path: str | None) -> Path:
+    """DuckDB refuses to list a file that its settings, such as enable_external_access, forbid."""
+    file = exports.location(path)
+    with statement.cursor() as cursor:
+        cursor.execute("FROM glob(?)", [str(file)]).fetchall()
+    return file
+
+
+def _once(run: Callable[..., Any]) -> Callable[..., Any]:
+    """A UDF is called for each row of the outer query, but `run` once for the same arguments."""
+
+    def call(statement: Statement, *arguments: str | None) -> Any:
+        with statement.lock:
+            if (run, arguments) not in statement.memo:
+                statement.memo[run, arguments] = run(statement, *arguments)
+            return statement.memo[run, arguments]
+
+    return call
+
+
+UDFS = [
+    Udf("_drop_export", _once(_export), "STRUCT(ref VARCHAR, path VARCHAR)"),
+    Udf("_drop_import", _once(_import), f"STRUCT({catalog.SUMMARY}, exported_as VARCHAR)"),
+]
