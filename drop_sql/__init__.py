@@ -1,5 +1,6 @@
 """DROP in DuckDB: the smallest PCA basis that keeps pairwise distances, and exact search on it."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from .errors import DropError
@@ -29,3 +30,10 @@ def register(con: "DuckDBPyConnection", persist: bool = False) -> "DuckDBPyConne
 
     registration.register(con, persist)
     return con
+
+
+def __getattr__(name: str) -> Any:
+    """`drop_sql.plot` and `drop_sql.spark` need extras, so they load on first use."""
+    if name not in ("plot", "spark"):
+        raise AttributeError(f"module 'drop_sql' has no attribute {name!r}")
+    return importlib.import_module(f"drop_sql.{name}")
