@@ -1,0 +1,1 @@
+"""Two-dimensional maps of reduced rows, their clusters, and how faithful a map is."""

@@ -1,0 +1,33 @@
+"""The two things that `drop_sql.plot` needs and no public function gives."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from drop_sql.series import Series, to_arrow
+
+from . import shelf
+from .planning import Asking
+from .reading import Reader, source_of
+from .relations import look_up
+from .session import Statement
+from .udf import Udf
+
+
+def plan_rows(statement: Statement, model: Any, source: Any) -> Asking:
+    """`id, series` of a model's source, whatever its columns are called."""
+    entry, record = shelf.find(statement, model)
+    (relation,) = yield from look_up(source_of(entry, record, source))
+    series = relation.series_column(record.origin.series_column)
+    reader = Reader(relation, series, relation.id_column(record.origin.id_column), ordered=False)
+    return f"SELECT _id AS id, _series AS series FROM {reader.rows}"
+
+
+def _prepare(statement: Statement, series: pa.Array, refs: pa.Array) -> pa.Array:
+    """Series as one model prepares them."""
+    model = shelf.find(statement, refs[0].as_py())[1].model
+    return to_arrow(model.prepare(Series.of(series)).astype(float))
+
+
+PLANS = {"plot": plan_rows}
+UDFS = [Udf("_drop_prepare", _prepare, "DOUBLE[]", arrow=True, function="plot")]
