@@ -1,35 +1,45 @@
 """A progress bar for calls that run long, shown only to a person."""
 
+import shutil
 import sys
 import time
-from typing import Any
 
 DELAY = 2.0  # seconds
+CELLS = 30
+ERASE_RIGHT = "\x1b[K"
+
+
+def bar(label: str, done: float | None, seconds: float) -> str:
+    """`done` is the share of the current stage; where that is unknown, a block goes to and fro."""
+    if done is None:
+        cells, share = " " * abs(int(10 * seconds) % (2 * CELLS - 6) - CELLS + 3) + "███", ""
+    else:
+        cells, share = "█" * int(done * CELLS), f"{int(100 * done)}%"
+    return f"{label} |{cells:{CELLS}}| {share:>4} {int(seconds) // 60}:{int(seconds) % 60:02}"
 
 
 class Meter:
-    def __init__(self, label: str) -> None:
-        self._label, self._began = label, time.monotonic()
-        self._bar: Any = None
+    """One line on standard error. The cursor stays at its start, so other output replaces it."""
 
-    def __enter__(self) -> "Meter":
-        return self
+    def __init__(self) -> None:
+        self._began, self._width = time.monotonic(), 0
 
-    def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
+    def show(self, label: str, done: float | None) -> None:
+        seconds = time.monotonic() - self._began
+        if seconds >= DELAY and _watched():
+            line = bar(label, done, seconds)[: shutil.get_terminal_size().columns - 1]
+            self._width = max(self._width, len(line))
+            _write(f"\r{line:{self._width}}\r")
 
-    def show(self, done: float | None) -> None:
-        """`done` is the share of the current stage, or None where that is unknown."""
-        if self._bar is None:
-            if time.monotonic() - self._began < DELAY or not _watched():
-                return
-            from tqdm import tqdm
+    def clear(self, late: bool = False) -> None:
+        """If it is `late`, a prompt may be on the line by now, and must be left alone."""
+        if self._width:
+            _write(ERASE_RIGHT if late and sys.stderr.isatty() else f"\r{' ' * self._width}\r")
+            self._width = 0
 
-            layout = "{desc} |{bar:30}| {percentage:3.0f}% {elapsed}"
-            self._bar = tqdm(desc=self._label, total=1, leave=False, miniters=0, bar_format=layout)
-            self._bar.start_t -= DELAY
-        self._bar.update(0 if done is None else done - self._bar.n)
+
+def _write(text: str) -> None:
+    print(text, end="", file=sys.stderr, flush=True)
 
 
 def _watched() -> bool:

@@ -7,12 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from drop_sql import threads
-from drop_sql.meter import Meter
 
 from .jobs import WAIT, Read, Work
 
 POLL = 0.1  # seconds between chances for DuckDB to notice an interrupt
-PATIENCE = 1.0  # work pauses when nobody has polled it for this long
+PATIENCE = 0.3  # work pauses when nobody has polled it for this long
+
+# Python joins thread pools before `atexit` runs, so paused work would hold up the exit for good.
+# This is the hook that the pools use, and later ones run first.
+_exiting = threading.Event()
+threading._register_atexit(_exiting.set)  # type: ignore[attr-defined]
 
 
 class _Abandoned(BaseException):
@@ -20,23 +24,29 @@ class _Abandoned(BaseException):
 
 
 def in_background(label: str, work: Callable[[Callable[[Read], None]], Any]) -> Work:
-    """Run `work(read)` as part of a job. `read` blocks until the SQL has done that read."""
+    """Run `work(read)` as part of a job. `read` blocks until the SQL has done that read.
+
+    Work that is not polled pauses and does not end: an interrupted statement looks just like one
+    whose rows are being fetched slowly.
+    """
     events: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-    served, polled = threading.Semaphore(0), threading.Event()
-    over, last_poll, progress = False, time.monotonic(), None
+    changed = threading.Condition()
+    over, reading, last_poll, progress = False, False, time.monotonic(), None
 
     def watch(done: float | None) -> None:
         nonlocal progress
         progress = done
-        while not over and time.monotonic() - last_poll > PATIENCE:
-            polled.wait()
-            polled.clear()
+        with changed:
+            while not over and (reading or time.monotonic() - last_poll > PATIENCE):
+                if not changed.wait(PATIENCE) and _exiting.is_set():
+                    raise _Abandoned
         if over:
             raise _Abandoned
 
     def read(request: Read) -> None:
+        nonlocal reading
+        reading = True
         events.put(("read", request))
-        served.acquire()
         watch(None)
 
     def run() -> None:
@@ -47,25 +57,26 @@ def in_background(label: str, work: Callable[[Callable[[Read], None]], Any]) -> 
         except BaseException as error:
             events.put(("error", error))
 
-    threading.Thread(target=run, name="drop-sql", daemon=True).start()
+    # Not a daemon: BLAS must not be unloaded under it at exit.
+    threading.Thread(target=run, name=label, daemon=False).start()
     try:
-        with Meter(label) as meter:
-            while True:
-                try:
-                    kind, value = events.get(timeout=POLL)
-                except queue.Empty:
-                    kind, value = "wait", WAIT
-                if kind == "result":
-                    return value
-                if kind == "error":
-                    raise value
-                meter.show(progress)
-                yield value
+        while True:
+            threads.pulse(progress)
+            try:
+                kind, value = events.get(timeout=POLL)
+            except queue.Empty:
+                kind, value = "wait", WAIT
+            if kind == "result":
+                return value
+            if kind == "error":
+                raise value
+            yield value
+            with changed:
                 last_poll = time.monotonic()
-                polled.set()
                 if kind == "read":
-                    served.release()
+                    reading = False
+                changed.notify_all()
     finally:
-        over = True
-        polled.set()
-        served.release()
+        with changed:
+            over = True
+            changed.notify_all()

@@ -11,7 +11,8 @@ import pyarrow as pa
 from drop_sql.errors import DropError
 from drop_sql.series import single
 
-from .session import Session
+from .session import Session, Statement
+from .watch import Watch
 
 
 class Failure(Exception):
@@ -41,14 +42,25 @@ class Udf:
     function: str | None = None  # the public name for errors, if it is not `name` without the _
 
     def bound(self, session: Session) -> Callable[..., Any]:
-        def call(*columns: Any) -> Any:
-            caller, *arguments = map(single, columns) if self.arrow else columns
-            statement = session.statement(caller[0].as_py() if self.arrow else caller)
+        def attempt(statement: Statement, arguments: list[Any]) -> Any:
             try:
                 with blaming(self.function or self.name[1:]):
                     return self.run(statement, *arguments)
             except Failure as failure:
                 statement.failure = statement.failure or str(failure)
+                raise
+
+        def call(*columns: Any) -> Any:
+            caller, *arguments = map(single, columns) if self.arrow else columns
+            statement = session.statement(caller[0].as_py() if self.arrow else caller)
+            watch = statement.memo.get(Watch) or statement.memo.setdefault(Watch, Watch())
+            try:
+                with watch.call(statement):
+                    return attempt(statement, arguments)
+            except Exception:
+                # A failure ends the jobs, which may trip a call on another thread.
+                if statement.failure is None:
+                    raise
                 return pa.nulls(len(caller)) if self.arrow else None
 
         return call

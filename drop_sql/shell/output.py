@@ -1,0 +1,83 @@
+"""Running one statement, once, and writing its rows with DuckDB's own formatters."""
+
+import io
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyRelation, ExpectedResultType, StatementType
+
+BOX_ROWS = 40
+BOX_REACH = (
+    10_000  # DuckDB's box sees only so many rows, and would show the last of those as the end
+)
+
+_STRING_OR_NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
+
+
+def results(con: duckdb.DuckDBPyConnection, sql: str, mode: str) -> Iterator[str]:
+    """Pieces of text; none for a statement that only reports a count or success."""
+    for statement in con.extract_statements(sql):
+        relation = con.sql(statement)
+        if relation is None or _is_receipt(statement, relation):
+            continue
+        rows = relation.materialize()  # a relation would run again each time that it is read
+        if statement.type == StatementType.EXPLAIN and mode == "duckbox":
+            yield from (plan.rstrip("\n") + "\n" for *_, plan in rows.fetchall())
+        else:
+            yield from MODES[mode](rows)
+
+
+def _is_receipt(statement: duckdb.Statement, relation: DuckDBPyRelation) -> bool:
+    """Only a SELECT is lazy; any other statement has run by now."""
+    if statement.type in (StatementType.SELECT, StatementType.EXECUTE):
+        return False
+    if relation.columns == ["Success"]:
+        return len(relation) == 0
+    only_rows = statement.expected_result_type == [ExpectedResultType.QUERY_RESULT]
+    return relation.columns == ["Count"] and not only_rows and not _has_returning(statement.query)
+
+
+def _has_returning(sql: str) -> bool:
+    data = sql.encode().lower()
+    tokens = duckdb.tokenize(sql) if b"returning" in data else []
+    return any(re.match(rb"returning\b", data[at : at + 10]) for at, _ in tokens)
+
+
+def _box(rows: DuckDBPyRelation) -> Iterator[str]:
+    count = len(rows)
+    shown = rows if count < BOX_REACH else rows.limit(BOX_ROWS)
+    # `show` can only print, and `str` takes no sizes.
+    with redirect_stdout(io.StringIO()) as text:
+        shown.show(max_width=shutil.get_terminal_size((120, 0)).columns, max_rows=BOX_ROWS)
+    yield text.getvalue().rstrip() + "\n"
+    if shown is not rows:
+        yield f"These are the first {BOX_ROWS} of {count:,} rows.\n"
+
+
+def _csv(rows: DuckDBPyRelation) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows.csv")
+        rows.write_csv(str(path), header=True)
+        with path.open(encoding="utf-8", newline="") as file:
+            while piece := file.read(1 << 20):
+                yield piece
+
+
+def _json(rows: DuckDBPyRelation) -> Iterator[str]:
+    objects = rows.select("to_json(struct_pack(*COLUMNS(*)))").fetchall()
+    yield "[" + ",\n".join(_valid(text) for (text,) in objects) + "]\n"
+
+
+def _valid(json: str) -> str:
+    """DuckDB writes NaN and Infinity bare, which JSON does not allow."""
+    if "NaN" not in json and "Infinity" not in json:
+        return json
+    return _STRING_OR_NOT_FINITE.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], json)
+
+
+MODES = {"duckbox": _box, "csv": _csv, "json": _json}
