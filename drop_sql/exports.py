@@ -55,7 +55,7 @@ def read(path: Path) -> Record:
     return Record.from_arrow(table, f"'{path}'")
 
 
-def rehomed(record: Record, has_schema: Callable[[str], bool], default: str) -> Record:
+def rehomed(record: Record, has_schema: Callable[[str], bool], default: str | None) -> Record:
     """The model, with the table of the same name in its new home as its source."""
     schema = record.origin.source_schema
     if schema is not None and not has_schema(schema):

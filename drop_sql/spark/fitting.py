@@ -1,0 +1,85 @@
+"""`fit`: the progressive loop runs on the driver, on samples that the executors draw."""
+
+import pickle
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sf
+
+from .. import arguments, limits, versions
+from ..fitting import OTHER_ROWS, fit_table
+from ..options import Options
+from ..preparation import Moments, Preparation, merged, moments
+from ..record import Record
+from ..sample import DRAWS
+from ..table import Batch
+from . import models, reading
+
+MARGIN = 6.0  # deviations by which a draw overshoots, so that it is hardly ever short
+
+
+def fit(
+    spark: SparkSession,
+    source: str,
+    tlb: float = 0.98,
+    *,
+    series: str | None = None,
+    id: str | None = None,
+    model: str | None = None,
+    **options: Any,
+) -> Record:
+    """`drop_fit` on the table or view called `source`. The session's SQL can use it at once.
+
+    The result has the version's `ref`, and its `model` with `k`, `tlb` and the other figures.
+    """
+    with models.blaming("fit"):
+        arguments.text("source", source)
+        name = models.checked(source if model is None else model)
+        last = next(reversed(models.history(spark, name)), None)
+        checked = Options(tlb, **versions.inherited(last) | options)
+        frame, relation = reading.opened(spark, "source", source)
+        if last:
+            series = series or relation.find(last.origin.series_column)
+            id = id or (last.origin.id_column and relation.find(last.origin.id_column))
+        columns = relation.series_column(series), relation.id_column(id)
+        fitted = fit_table(SparkTable(reading.picked(frame, *columns), checked.seed), checked)
+        return models.save(spark, Record(name, 0, reading.origin(spark, source, *columns), fitted))
+
+
+class SparkTable:
+    def __init__(self, frame: DataFrame, seed: int) -> None:
+        self.rows = frame.count()
+        self._frame, self._rng = frame, np.random.default_rng([seed, 1])
+
+    def draw(self, size: int) -> Batch:
+        """Spark's `TABLESAMPLE (n ROWS)` is a LIMIT, so toss a coin a row and drop the surplus."""
+        frame = self._frame.withColumn("position", sf.monotonically_increasing_id())
+        share = (size + MARGIN * size**0.5) / max(self.rows, 1)
+        if share >= 1 and size > DRAWS[-1]:
+            numbers = sf.sum(sf.greatest(sf.size("series"), sf.lit(1)))
+            limits.require_sample(frame.select(numbers).collect()[0][0] or 0)
+        while True:
+            seed = int(self._rng.integers(2**62))
+            rows = (frame if share >= 1 else frame.sample(False, share, seed)).toArrow()
+            if len(rows) >= size or share >= 1:
+                break
+            share *= 2
+        if len(rows) > size < self.rows:
+            kept = self._rng.choice(len(rows), size, replace=False)
+            rows = rows.take(np.argsort(rows["position"].to_numpy())[kept])
+        return reading.batch(rows, rows["position"].to_numpy())
+
+    def moments(self, preparation: Preparation) -> Moments:
+        def summed(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            with models.blaming("fit"):
+                parts = [
+                    moments(reading.batch(b).prepared(preparation, OTHER_ROWS)) for b in batches
+                ]
+            if parts:
+                yield pa.record_batch({"moments": [pickle.dumps(merged(parts))]})
+
+        found = self._frame.mapInArrow(summed, "moments binary").collect()
+        return merged([pickle.loads(row.moments) for row in found])

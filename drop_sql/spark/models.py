@@ -1,0 +1,106 @@
+"""A Spark session's models, and the SQL functions that apply them."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import pyarrow as pa
+from pyspark.sql import SparkSession
+from pyspark.sql.functions import arrow_udf
+
+from .. import arguments, exports, names, routing, versions
+from ..errors import DropError
+from ..names import Entry
+from ..record import Record
+
+Shelf = dict[Entry, Record]  # oldest version first; replaced whole, never changed
+
+ADVICE = "make one with drop_sql.spark.fit or drop_sql.spark.import_model"
+RETURNS = {
+    "drop_project": ("array<float>", pa.list_(pa.float32())),
+    "drop_reconstruct": ("array<double>", pa.list_(pa.float64())),
+    "drop_residual": ("double", pa.float64()),
+}
+
+_shelves: WeakKeyDictionary[SparkSession, Shelf] = WeakKeyDictionary()
+_lock = threading.RLock()
+
+
+def register(spark: SparkSession) -> SparkSession:
+    """Give Spark SQL `drop_project`, `drop_reconstruct` and `drop_residual`; return `spark`."""
+    with _lock:
+        for function, (returns, _) in RETURNS.items():
+            call = _row_function(function, _shelves.get(spark, {}))
+            spark.udf.register(function, arrow_udf(call, returns))  # type: ignore[call-overload]
+    return spark
+
+
+def export_model(spark: SparkSession, model: str, path: str | os.PathLike[str]) -> None:
+    """Write one version to a file on the driver, as DuckDB's `drop_export` does."""
+    with blaming("export_model"):
+        exports.write(find(spark, model), exports.location(path))
+
+
+def import_model(
+    spark: SparkSession, path: str | os.PathLike[str], model: str | None = None
+) -> Record:
+    """Add the model in a file on the driver to the session, under the name `model` if given."""
+    with blaming("import_model"):
+        record = exports.read(exports.location(path))
+        record = exports.rehomed(record, spark.catalog.databaseExists, None)
+        return save(spark, replace(record, name=checked(record.name if model is None else model)))
+
+
+def checked(name: object) -> str:
+    if name == names.LEFT_OUT:
+        raise arguments.refuse("model", "a name", name)
+    return arguments.text("model", name)
+
+
+def find(spark: SparkSession, ref: object) -> Record:
+    shelf = _shelves.get(spark, {})
+    return shelf[names.meant(list(shelf), ref, ADVICE)[-1]]
+
+
+def history(spark: SparkSession, name: str) -> list[Record]:
+    shelf = _shelves.get(spark, {})
+    return [shelf[entry] for entry in names.versions(shelf, name)]
+
+
+def save(spark: SparkSession, record: Record) -> Record:
+    """Add `record` as its name's next version, unless the newest is the same."""
+    with _lock:
+        shelf, earlier = _shelves.get(spark, {}), history(spark, record.name)
+        versions.require_distinct(record.name, list(shelf))
+        if earlier and record.same_as(earlier[-1]):
+            return earlier[-1]
+        number = versions.number(record, [old.version for old in earlier])
+        record = replace(record, name=earlier[-1].name if earlier else record.name, version=number)
+        _shelves[spark] = shelf | {Entry.of(record): record}
+        register(spark)  # the models reach the executors inside the functions
+    return record
+
+
+@contextmanager
+def blaming(function: str) -> Iterator[None]:
+    """Put the function's name before our errors, and spell their arguments as Python does."""
+    try:
+        yield
+    except DropError as error:
+        error.args = (f"{function}: {str(error).replace(' := ', '=').replace(' :=', '=')}",)
+        raise
+
+
+def _row_function(function: str, shelf: Shelf) -> Callable[..., pa.Array]:
+    def find(ref: str, length: int) -> Record:
+        return shelf[names.applied(function, list(shelf), ref, length, ADVICE)]
+
+    def call(series: pa.Array, model: pa.Array = None) -> pa.Array:
+        refs = pa.repeat(names.LEFT_OUT, len(series)) if model is None else model.cast(pa.string())
+        with blaming(function):
+            return routing.apply(function, find, series, refs).cast(RETURNS[function][1])
+
+    return call

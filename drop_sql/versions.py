@@ -1,0 +1,34 @@
+"""What follows for a model's next version from those that it has."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from .errors import BadArgument
+from .names import Entry, folded
+from .record import Record
+
+
+def inherited(last: Record | None) -> dict[str, Any]:
+    """A refit keeps the last version's preparation unless it names another."""
+    if last is None:
+        return {"normalize": "none", "missing": "skip", "length": None}
+    old = last.model.preparation
+    length = old.d if old.resample else None
+    return {"normalize": old.normalize, "missing": old.missing, "length": length}
+
+
+def number(record: Record, used: Iterable[int]) -> int:
+    """An imported model keeps its number if it can, as its stored projections go by that."""
+    return max(max(used, default=0) + 1, record.version)
+
+
+def require_distinct(name: str, entries: list[Entry]) -> None:
+    """A model called 'ecg@1' would hide version 1 of 'ecg'."""
+    for other in {entry.name for entry in entries}:
+        short, long = sorted(map(folded, (name, other)), key=len)
+        if re.fullmatch(re.escape(short) + "@[0-9]+", long):
+            raise BadArgument(
+                f"a model called '{name}' would clash with the versions of '{other}'; "
+                "choose another name with model :="
+            )
