@@ -28,10 +28,11 @@ def embed(con, method):
 
 
 def spearman(con, name):
-    return f"{con.execute('SELECT spearman FROM drop_embed_quality(?, ?)', ['t', name]).fetchone()[0]:.3f}"
+    [(found,)] = con.execute("SELECT spearman FROM drop_embed_quality('t', ?)", [name]).fetchall()
+    return f"{found:.3f}"
 
 
-def beside(methods=tuple(THEIRS), name="ECG5000"):
+def beside(name, methods):
     """Our time includes reading and reducing the rows, but not the model's fit."""
     x = ucr(name)[:5_000]
     with database() as con:
@@ -46,7 +47,7 @@ def beside(methods=tuple(THEIRS), name="ECG5000"):
             theirs = time.perf_counter() - began
             con.register("theirs", pa.table({"id": range(len(x)), "x": xy[:, 0], "y": xy[:, 1]}))
             against = f"{shown(theirs)} ({ratio(theirs / ours)}), {spearman(con, 'theirs')}"
-            yield f"{len(x):,}", method, shown(ours), spearman(con, "map"), "", against
+            yield f"{name}, {len(x):,}", method, shown(ours), spearman(con, "map"), "", against
 
 
 def alone(path, method):
@@ -62,7 +63,7 @@ def alone(path, method):
         rows, used = con.execute("SELECT count(*), any_value(method) FROM map").fetchone()
         label = method if used == method else f"{method} ({used})"
         return (
-            f"{rows:,}",
+            f"MIT-BIH, {rows:,}",
             label,
             shown(took),
             spearman(con, "map"),
@@ -75,13 +76,26 @@ def at_scale(rows, methods):
     spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
         with drop_sql.connect(path := f"{folder}/b.duckdb") as con:
-            create(con, "t", ecg_windows(rows))
+            create(con, "t", ecg_windows(rows, step=14))
             con.execute("CALL drop_fit('t')")
         with ProcessPoolExecutor(1, spawn, max_tasks_per_child=1) as pool:
             return [pool.submit(alone, path, method).result() for method in methods]
 
 
 def run():
-    header = ("rows", "method", "time", "Spearman", "peak memory", "scikit-learn: time, Spearman")
-    rows = [*beside(), *at_scale(100_000, METHODS), *at_scale(1_000_000, ["auto"])]
+    header = (
+        "data, rows",
+        "method",
+        "time",
+        "Spearman",
+        "peak memory",
+        "scikit-learn: time, Spearman",
+    )
+    rows = [
+        *beside("ECG5000", THEIRS),
+        *beside("TwoPatterns", ["isomap", "lle"]),  # their MDS is too slow to run again
+        *beside("Wafer", ["isomap", "lle"]),
+        *at_scale(100_000, METHODS),
+        *at_scale(1_000_000, ["auto"]),
+    ]
     report("maps", header, rows)

@@ -1,4 +1,4 @@
-"""The two things that `drop_sql.plot` needs and no public function gives."""
+"""What `drop_sql.plot` needs and no public function gives."""
 
 from typing import Any
 
@@ -29,5 +29,13 @@ def _prepare(statement: Statement, series: pa.Array, refs: pa.Array) -> pa.Array
     return to_arrow(model.prepare(Series.of(series)).astype(float))
 
 
+def _version(statement: Statement, ref: str | None) -> dict[str, Any]:
+    record = shelf.find(statement, ref)[1]
+    return {"ref": record.ref, "target": record.model.target}
+
+
 PLANS = {"plot": plan_rows}
-UDFS = [Udf("_drop_prepare", _prepare, "DOUBLE[]", arrow=True, function="plot")]
+UDFS = [
+    Udf("_drop_prepare", _prepare, "DOUBLE[]", arrow=True, function="plot"),
+    Udf("_drop_version", _version, "STRUCT(ref VARCHAR, target DOUBLE)", function="plot"),
+]

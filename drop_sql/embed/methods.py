@@ -14,7 +14,7 @@ from sklearn.neighbors import NearestNeighbors
 Place = Callable[[np.ndarray], np.ndarray]
 
 NEIGHBOURS = 10
-RIDGE = 1e-3  # of LLE's weights, as a share of the neighbourhood's squared size
+RIDGE = 1e-2  # of LLE's weights, as a share of the neighbourhood's squared size
 STEPS = 8  # of majorisation, to place a row in an MDS map
 
 
@@ -37,13 +37,15 @@ def ica(landmarks: np.ndarray) -> Place:
 
 def mds(landmarks: np.ndarray) -> Place:
     """SMACOF from the PCA map. A row then minimises its own stress, with the landmarks fixed."""
-    start = pca(landmarks)(landmarks)
+    plane = pca(landmarks)
+    start = plane(landmarks)
     fixed, _ = smacof(euclidean_distances(landmarks), init=start, n_init=1, max_iter=100, eps=1e-6)
     anchors = np.column_stack([fixed, np.ones(len(fixed))])
 
     def place(rows: np.ndarray) -> np.ndarray:
         wanted = euclidean_distances(rows, landmarks)
-        xy = fixed[wanted.argmin(axis=1)]
+        nearest = wanted.argmin(axis=1)
+        xy = fixed[nearest] + plane(rows) - start[nearest]
         for _ in range(STEPS):
             found = cdist(xy, fixed)
             found[found == 0] = np.inf
@@ -58,7 +60,17 @@ def isomap(landmarks: np.ndarray) -> Place:
     """scikit-learn joins a graph in pieces by the shortest edges between them."""
     count = min(NEIGHBOURS, len(landmarks) - 1)
     # Its ARPACK solver takes no seed.
-    return Isomap(n_neighbors=count, eigen_solver="dense").fit(landmarks).transform
+    fitted = Isomap(n_neighbors=count, eigen_solver="dense").fit(landmarks)
+
+    def place(rows: np.ndarray) -> np.ndarray:
+        # The same as `fitted.transform`, which loops over the rows in Python.
+        paths = np.full((len(rows), len(landmarks)), np.inf)
+        hops, nearest = fitted.nbrs_.kneighbors(rows)
+        for hop, through in zip(hops.T, nearest.T):
+            np.minimum(paths, fitted.dist_matrix_[through] + hop[:, None], out=paths)
+        return fitted.kernel_pca_.transform(-0.5 * paths**2)
+
+    return place
 
 
 def lle(landmarks: np.ndarray) -> Place:
