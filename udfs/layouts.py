@@ -4,7 +4,11 @@ import re
 
 from drop_sql.errors import BadSource
 
+from . import headings, quoting
+
 _NUMBER = r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)"
+_VALUES = ("value", "val", "v", "y", "reading", "measurement")
+_FEW = 4  # measures that a long table may have; with more it is taken for a wide one
 
 
 def is_number(type: str) -> bool:
@@ -15,5 +19,85 @@ def is_series(type: str) -> bool:
     return bool(re.fullmatch(rf"(?:{_NUMBER})\[\d*\]", type))
 
 
+def is_moment(type: str) -> bool:
+    return bool(re.fullmatch(r"DATE|INTERVAL|TIME[A-Z_ ]*", type))
+
+
 def no_series(label: str, sql: str, columns: dict[str, str]) -> BadSource:
-    return BadSource(f"'{label}' has no column that is a LIST or ARRAY of numbers")
+    """The error for a table with no series. It ends with the view to fit, if one can be told."""
+    problem = f"'{label}' has no column that is a LIST or ARRAY of numbers"
+    advice = _as_text(sql, columns) or _as_long(label, sql, columns) or _as_wide(sql, columns)
+    if advice is None:
+        return BadSource(f"{problem}; make one with list_value(a, b, …) or list(value ORDER BY t)")
+    reason, select = advice
+    stem = re.sub(r"(?i)\.(parquet|csv|tsv|json|gz)\b", "", label)
+    view = re.sub(r"\W", "_", re.split(r"[./\\]", stem)[-1].strip('"')) + "_series"
+    # A stored view must not outlive what it reads.
+    create = "CREATE TEMP VIEW" if sql.startswith('"temp".') else "CREATE VIEW"
+    return BadSource(
+        f"{problem}; {reason}, use '{view}' after: {create} {quoting.name(view)} AS {select}"
+    )
+
+
+def _as_text(sql: str, columns: dict[str, str]) -> tuple[str, str] | None:
+    """Lists that went through a CSV file come back as text."""
+    if columns.get("series") not in ("VARCHAR", "VARCHAR[]", "JSON") or _time(columns):
+        return None
+    select = f"SELECT * REPLACE (series::DOUBLE[] AS series) FROM {sql}"
+    return "if its series are text like '[1, 2]'", select
+
+
+def _time(columns: dict[str, str]) -> str | None:
+    moments = (name for name, type in columns.items() if is_moment(type))
+    named = (name for name, type in columns.items() if is_number(type) and headings.is_time(name))
+    return next(moments, None) or next(named, None)
+
+
+def _samples(columns: dict[str, str]) -> list[str]:
+    names, numeric = list(columns), [is_number(type) for type in columns.values()]
+    return [names[position] for position in headings.samples(names, numeric)]
+
+
+def _as_long(label: str, sql: str, columns: dict[str, str]) -> tuple[str, str] | None:
+    time = _time(columns)
+    measures = [name for name in _samples(columns) if name != time]
+    named = [name for name in measures if name.lower() in _VALUES]
+    if time is None or not measures or headings.numbered(list(columns)):
+        return None
+    if len(measures) > _FEW and not named:
+        return None
+    fractions = [name for name in measures if "INT" not in columns[name]]
+    value = (named or fractions or measures[::-1])[0]
+    keys = [name for name in columns if name not in (time, value, *fractions)]
+    if len(keys) > 1:  # an id beside another key numbers the rows, unless that key is its label
+        others = [name for name in keys if name.lower() != "id" and not headings.is_label(name)]
+        keys = [name for name in keys if name.lower() != "id"] if others else keys
+    windows = f"drop_windows({', '.join(map(quoting.literal, (label, value, time)))}, 64"
+    if not keys:
+        return "if it is one recording to cut into windows of 64", f"FROM {windows})"
+    listed = ", ".join(map(quoting.name, keys))
+    kept = [quoting.name(key) for key in keys if key.lower() != "series"]
+    if "id" not in map(str.lower, keys):
+        kept.insert(0, f"{listed if len(keys) == 1 else f'row({listed})::VARCHAR'} AS id")
+    series = f"list({quoting.name(value)} ORDER BY {quoting.name(time)})"
+    per = ", ".join(map(quoting.literal, keys))
+    return (
+        f"cut long recordings with {windows}, per := [{per}]), or if each {listed} is one series",
+        f"SELECT {', '.join(kept)}, {series} AS series FROM {sql} GROUP BY {listed}",
+    )
+
+
+def _as_wide(sql: str, columns: dict[str, str]) -> tuple[str, str] | None:
+    samples = _samples(columns)
+    if len(samples) < 2:
+        return None
+    others = sorted(columns.keys() - samples, key=list(columns).index)
+    kept = [quoting.name(name) for name in others if name.lower() != "series"]
+    if "id" not in map(str.lower, others):
+        kept.insert(0, "row_number() OVER () - 1 AS id")
+    exclude = f" EXCLUDE ({', '.join(map(quoting.name, others))})" if others else ""
+    series = f"list_value(UNPACK(COLUMNS(*{exclude})::DOUBLE))"
+    return (
+        f"if its {len(samples):,} columns from '{samples[0]}' to '{samples[-1]}' are the samples",
+        f"SELECT {', '.join(kept)}, {series} AS series FROM {sql}",
+    )
