@@ -186,6 +186,14 @@ def test_mistakes_are_named(spark):
         spark.sql("SELECT drop_project(array(1, 2.5), 'big')").collect()
 
 
+def test_a_table_over_the_limit_never_reaches_the_driver(spark, monkeypatch):
+    monkeypatch.setattr("drop_sql.spark.fitting.DRAWS", (8_192,))
+    monkeypatch.setattr("drop_sql.limits.SAMPLE", 10_000 * D)
+    monkeypatch.setattr(type(spark.table("big")), "toArrow", None)
+    with pytest.raises(drop_sql.DropError, match="is 960,000, over the limit"):
+        SparkTable(spark.table("big"), 0).draw(30_000)
+
+
 def ancestors(pid):
     while pid > 1:
         pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
