@@ -1,0 +1,50 @@
+"""The examples run on generated data, and find what is in it."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import beats
+import pytest
+from helpers import rows, value
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture
+def run(monkeypatch):
+    def connection_after(name, *arguments, data=None):
+        monkeypatch.setattr(beats, "DATA", data)
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        return runpy.run_path(str(ROOT / "examples" / name))["con"]
+
+    return connection_after
+
+
+def test_the_ventricular_beat_is_the_strangest_stretch(run):
+    con = run("long_ecg.py")
+    assert value(con, "SELECT second FROM anomalies LIMIT 1") == pytest.approx(320, abs=0.8)
+    assert rows(con, "FROM similar_beats LIMIT 1") == [(1, 10.0, 0.0)]
+
+
+def test_held_out_beats_are_classified(run):
+    assert value(run("classify.py"), "SELECT avg((guess = truth)::INT) FROM guesses") > 0.99
+
+
+def test_real_beats_are_classified(run, data):
+    assert (
+        value(run("classify.py", data=data), "SELECT avg((guess = truth)::INT) FROM guesses") > 0.9
+    )
+
+
+def test_drilling_down_lowers_the_stress(run):
+    con = run("drill_down.py")
+    stress = "SELECT stress FROM drop_embed_quality('ecg', ?)"
+    before, by_pca, by_mds = (value(con, stress, map) for map in ("as_it_was", "by_pca", "by_mds"))
+    assert by_mds < by_pca < before
+
+
+def test_the_pictures_are_those_in_the_docs(run, tmp_path):
+    run("pictures.py", str(tmp_path))
+    drawn = {file.name for file in tmp_path.iterdir()}
+    assert drawn and drawn <= {file.name for file in (ROOT / "docs" / "images").iterdir()}
