@@ -177,6 +177,7 @@ def test_mistakes_are_named(spark):
         (lambda: ds.fit(spark, "small", 2), "fit: tlb must be"),
         (lambda: ds.fit(spark, "two"), "choose with series='a'"),
         (lambda: ds.fit(spark, "empty"), "needs at least 2 usable series"),
+        (lambda: ds.knn_join(spark, "big", spark.range(2)), "'queries' has no .* ARRAY of numbers"),
         (lambda: ds.knn_join(spark, "nope"), "no model 'nope'.*drop_sql.spark.fit"),
         (lambda: ds.knn_join(spark, "big", source="named", exclude=1), "must be whole"),
     ]:

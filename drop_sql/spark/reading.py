@@ -9,6 +9,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
+from drop_sql.udfs.layouts import is_series
 from drop_sql.udfs.relations import Relation
 
 from .. import arguments
@@ -32,6 +33,11 @@ def opened(spark: SparkSession, parameter: str, source: object) -> tuple[DataFra
                 f"pass the name of a table or a view as {parameter}"
             ) from None
     columns = {name: _in_duckdb(type) for name, type in frame.dtypes}
+    if not any(map(is_series, columns.values())):  # `Relation` would advise in DuckDB's SQL
+        raise BadSource(
+            f"'{label}' has no column that is an ARRAY of numbers; "
+            "make one with array(a, b, …) or pyspark.ml.functions.vector_to_array"
+        )
     return frame, Relation(label, (label,), (label,), columns, [], False, None)
 
 
