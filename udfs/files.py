@@ -11,7 +11,7 @@ import duckdb
 from drop_sql import arguments
 from drop_sql.errors import BadSource
 
-from . import formats, quoting
+from . import cells, formats, quoting
 from .quoting import literal
 from .roles import KEYWORDS, Roles, roles
 from .session import Statement
@@ -34,9 +34,9 @@ def plan(statement: Statement, path: Any, label: Any, header: Any, extra: Any, d
 
 
 def _lines(path: str) -> str:
-    # Not strict, so that line endings may be mixed; with one column no cell can be lost by it.
+    # Not strict, so that line endings may be mixed. The delimiter is one that text does not hold.
     return (
-        f"read_csv({literal(path)}, columns = {{'line': 'VARCHAR'}}, delim = '', quote = '', "
+        f"read_csv({literal(path)}, columns = {{'line': 'VARCHAR'}}, delim = chr(31), quote = '', "
         "escape = '', header = false, auto_detect = false, strict_mode = false, "
         "hive_partitioning = false)"
     )
@@ -48,7 +48,7 @@ def _head(statement: Statement, path: str) -> list[str]:
         if files != 1:
             raise BadSource(f"{files or 'no'} files have this name; pass the path of one")
         try:
-            found = cursor.execute(f"FROM {_lines(path)} LIMIT {HEAD}").fetchall()
+            found = cursor.execute(f"SELECT line FROM {_lines(path)} LIMIT {HEAD}").fetchall()
         except duckdb.InvalidInputException as error:  # its first line alone gives no cause
             cause = str(error).split("\nPossible")[0].strip().splitlines()[-1][:200]
             raise BadSource(f"it cannot be read as lines of UTF-8 text ({cause})") from None
@@ -67,14 +67,14 @@ def _ts(path: str, lines: list[str], label: str) -> str:
     wanted = arguments.choice("label", label, allowed) != "none" and labelled
     value = "trim(parts[-1])" if wanted else "NULL::VARCHAR"
     if "@targetlabel" in on:
-        value = f"({_number(path, 'parts[-1]', '.')})" if wanted else "NULL::DOUBLE"
+        value = f"({cells.number(path, 'parts[-1]', '.')})" if wanted else "NULL::DOUBLE"
     samples = f"string_split(array_to_string(parts[:{-1 - labelled}], ','), ',')"
     rows = f"""
         SELECT *, CASE WHEN len(parts) > {int(labelled)} THEN {samples}
-                  ELSE {_error(path, "'has no colon before a label'")} END AS samples
+                  ELSE {cells.error(path, "'has no colon before a label'")} END AS samples
         FROM (SELECT *, string_split(line, ':') AS parts FROM ({_numbered(path, start + 2, " ")})
               WHERE NOT starts_with(line, '#'))"""
-    return _select(path, rows, [f"{value} AS label"], ".", padded=False)
+    return cells.select(path, rows, [f"{value} AS label"], ".", padded=False)
 
 
 def _table(path: str, head: formats.Head, roles: Roles, decimal: str | None) -> str:
@@ -94,81 +94,30 @@ def _table(path: str, head: formats.Head, roles: Roles, decimal: str | None) -> 
         misfit += f" OR trim(array_to_string(cells[{roles.width + 1}:], '')) <> ''"
     needed = f"not {roles.width}" if roles.width else "too few for a series"
     line = f"rtrim(line, {literal(head.separator + ' ')})" if roles.label == -1 else "line"
+    totals = "lower(trim(cells[1])) IN ('total', 'sum')" if 0 in roles.extras else "false"
     rows = f"""
-        SELECT *, CASE WHEN {misfit}
-            THEN {_error(path, f"'has ' || len(cells) || ' cells, {needed}'")}
+        SELECT *, CASE WHEN contains(line, '"') AND regexp_matches(cells[-1], '^"[^"]*$')
+            THEN {cells.error(path, "'ends inside quotes; keep each series on one line'")}
+            WHEN {totals} THEN {cells.error(path, "'holds totals, not a series; remove it'")}
+            WHEN {misfit}
+            THEN {cells.error(path, f"'has ' || len(cells) || ' cells, {needed}'")}
             ELSE {" || ".join(slices)} END AS samples
-        FROM (SELECT *, {_cells(line, head.separator)} AS cells
+        FROM (SELECT *, {cells.split(line, head.separator)} AS cells
               FROM ({_numbered(path, head.rows[0].line, head.separator)}))"""
-    label = "NULL::VARCHAR" if roles.label is None else _label(_cell(roles.label))
+    label = "NULL::VARCHAR" if roles.label is None else cells.label(cells.at(roles.label))
     columns = [f"{label} AS label"]
     for position, name in roles.extras.items():
         name = f"file_{name or 'id'}" if name.lower() in ("", "id", "label", "series") else name
-        columns.append(f"{_cell(position)} AS {quoting.name(name)}")
-    return _select(path, rows, columns, decimal, padded=head.header is None)
+        columns.append(f"{cells.at(position)} AS {quoting.name(name)}")
+    return cells.select(path, rows, columns, decimal, padded=head.header is None)
 
 
 def _numbered(path: str, first: int, separator: str) -> str:
     """`id, number, line` for the lines from `first` on that hold anything."""
     return f"""
         SELECT row_number() OVER () - 1 AS id, number, line
-        FROM (SELECT row_number() OVER () AS number, line FROM {_lines(path)})
+        FROM (SELECT row_number() OVER () AS number, * FROM {_lines(path)})
         WHERE number >= {first} AND regexp_matches(line, '[^\\s"{separator}]')"""
-
-
-def _cells(line: str, separator: str) -> str:
-    if separator == " ":
-        line = f"replace({line}, chr(9), ' ')"
-    cell = literal(f'( *"(?:[^"]|"")*" *|[^{separator}]*)[{separator}]')
-    unquoted = """replace(regexp_replace(c, '^ *"(.*)" *$', '\\1'), '""', '"')"""
-    cells = f"""CASE WHEN contains(line, '"') THEN list_transform(
-            regexp_extract_all({line} || '{separator}', {cell}, 1), lambda c: {unquoted})
-        ELSE string_split({line}, '{separator}') END"""
-    return f"list_filter({cells}, lambda c: c <> '')" if separator == " " else cells
-
-
-def _cell(position: int) -> str:
-    return f"nullif(trim(cells[{position + (position >= 0)}]), '')"
-
-
-def _label(cell: str) -> str:
-    """As written, but MATLAB's 2.0000000e+000 is class 2."""
-    return f"""CASE WHEN regexp_full_match({cell}, '-?\\d\\.\\d+e\\+0+\\d')
-        THEN regexp_replace({cell}::DOUBLE::VARCHAR, '\\.0$', '') ELSE {cell} END"""
-
-
-def _select(path: str, rows: str, columns: list[str], decimal: str, padded: bool) -> str:
-    """One cast does a line of plain numbers; only the others are gone through cell by cell."""
-    cells = "samples"
-    if padded:
-        real = "list_transform(samples, lambda c: lower(trim(c)) NOT IN ('', 'nan'))"
-        cells = f"samples[:-list_position(list_reverse({real}), true)]"
-    plain = "samples" if decimal == "." else f"list_transform(samples, lambda c: {_swapped('c')})"
-    return f"""
-        SELECT id, {columns[0]}, CASE
-            WHEN list_count(numbers) = len(numbers) AND NOT list_contains(numbers, 'NaN'::DOUBLE)
-            THEN numbers ELSE list_transform({cells}, lambda c: {_number(path, "c", decimal)})
-            END AS series, {", ".join(columns[1:])}
-        FROM (SELECT *, TRY_CAST({plain} AS DOUBLE[]) AS numbers FROM ({rows}))"""
-
-
-def _swapped(cell: str) -> str:
-    """With decimal commas a point separates thousands, and must not pass for the decimal mark."""
-    return f"replace(replace({cell}, '.', '!'), ',', '.')"
-
-
-def _number(path: str, cell: str, decimal: str) -> str:
-    mark = "a point" if decimal == "." else "a comma"
-    problem = f"""'has ''' || left({cell}, 40) || ''' where a number belongs; write plain numbers'
-        || ' with {mark} for decimals, or name columns that are not samples in extra :='"""
-    return f"""CASE WHEN lower(trim({cell})) NOT IN ({", ".join(map(literal, formats.GAPS))})
-        THEN coalesce(TRY_CAST({cell if decimal == "." else _swapped(cell)} AS DOUBLE),
-                      {_error(path, problem)}) END"""
-
-
-def _error(path: str, problem: str) -> str:
-    start = literal(f"drop_read: '{path}': line ")
-    return f"error({start} || number || ' ' || {problem})"
 
 
 PLANS = {"drop_read": plan}

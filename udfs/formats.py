@@ -55,8 +55,12 @@ def head(lines: list[str], header: bool | None) -> Head:
     rows = [Row(number, _split(line, separator)) for number, line in filled[:ROWS]]
     width = max((row.width for row in rows if _is_series(row)), default=0)
     if not width:
-        raise BadSource("it has no line of numbers at its start; each line must be one series")
-    while _is_title(rows[0], width):
+        seen = f" (line {filled[0][0]} is {filled[0][1][:40]!r})" if filled else ""
+        raise BadSource(
+            f"it has no line of plain numbers at its start{seen}; write a series a line"
+        )
+    labels = {row.cells[0] for row in rows if _is_series(row) and row.width == width} - {""}
+    while rows[0].cells[0] not in labels and _is_title(rows[0], width):
         del rows[0]
     if header is None:
         header = _is_header(rows[0], rows[1:])
@@ -96,14 +100,15 @@ def _is_title(row: Row, width: int) -> bool:
 
 def _is_header(first: Row, others: list[Row]) -> bool:
     cells = first.cells[: first.width]
-    if not any(map(is_number, cells)) and any(map(is_text, cells)):
+    width = max(row.width for row in (first, *others))
+    if not any(map(is_number, cells)) and 2 * len(set(filter(is_text, cells))) > width:
         return True
     below = Head("", None, others)
     texts = [position for position, cell in enumerate(cells) if is_text(cell)]
     odd = [p for p in texts if not any(map(is_text, below.column(p))) and others]
     named = any(headings.is_label(cells[p]) or headings.is_id(cells[p]) for p in texts)
     axis = _rises(first) and not any(map(_rises, others))
-    if (named and (odd or _rises(first))) or 2 * len(odd) > len(cells):
+    if (named and (odd or _rises(first))) or 2 * len({cells[p] for p in odd}) > len(cells):
         return True
     if axis and not cells[0] and all(below.column(0)):  # pandas' index has no name
         return True
@@ -117,10 +122,10 @@ def _is_header(first: Row, others: list[Row]) -> bool:
 
 
 def _rises(row: Row) -> bool:
-    """As positions, years or wavelengths do. A few values may rise by chance, but seldom by ones."""
+    """As positions, years or wavelengths do. A few may rise by chance, but seldom evenly."""
     numbers = [cell.replace(",", ".") for cell in row.cells if is_number(cell)]
     steps = {b - a for a, b in pairwise(float(n) for n in numbers if n.count(".") < 2)}
-    return (len(numbers) > 2 and steps == {1}) or (len(numbers) > 7 and min(steps, default=0) > 0)
+    return min(steps, default=0) > 0 and len(numbers) > (2 if len(steps) == 1 else 7)
 
 
 def decimal_mark(separator: str, samples: list[tuple[int, str]]) -> str:

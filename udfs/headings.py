@@ -40,7 +40,7 @@ def numbered(names: Sequence[str]) -> list[int]:
 
 
 def samples(names: Sequence[str], numeric: Sequence[bool]) -> list[int]:
-    """The positions of the columns that hold samples, by their names and whether they are numbers."""
+    """The positions of the columns that hold samples, going by their names and types."""
     return numbered(names) or [
         position
         for position, name in enumerate(names)

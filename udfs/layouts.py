@@ -26,14 +26,15 @@ def is_moment(type: str) -> bool:
 def no_series(label: str, sql: str, columns: dict[str, str]) -> BadSource:
     """The error for a table with no series. It ends with the view to fit, if one can be told."""
     problem = f"'{label}' has no column that is a LIST or ARRAY of numbers"
-    advice = _as_text(sql, columns) or _as_long(label, sql, columns) or _as_wide(sql, columns)
+    advice = _as_long(label, sql, columns) or _as_wide(sql, columns) or _as_text(sql, columns)
     if advice is None:
         return BadSource(f"{problem}; make one with list_value(a, b, …) or list(value ORDER BY t)")
     reason, select = advice
     stem = re.sub(r"(?i)\.(parquet|csv|tsv|json|gz)\b", "", label)
     view = re.sub(r"\W", "_", re.split(r"[./\\]", stem)[-1].strip('"')) + "_series"
     # A stored view must not outlive what it reads.
-    create = "CREATE TEMP VIEW" if sql.startswith('"temp".') else "CREATE VIEW"
+    create = "CREATE TEMP" if sql.startswith('"temp".') else "CREATE"
+    create += " TABLE" if select.startswith("FROM drop_windows") else " VIEW"  # to cut them once
     return BadSource(
         f"{problem}; {reason}, use '{view}' after: {create} {quoting.name(view)} AS {select}"
     )
@@ -41,7 +42,7 @@ def no_series(label: str, sql: str, columns: dict[str, str]) -> BadSource:
 
 def _as_text(sql: str, columns: dict[str, str]) -> tuple[str, str] | None:
     """Lists that went through a CSV file come back as text."""
-    if columns.get("series") not in ("VARCHAR", "VARCHAR[]", "JSON") or _time(columns):
+    if columns.get("series") not in ("VARCHAR", "VARCHAR[]", "JSON"):
         return None
     select = f"SELECT * REPLACE (series::DOUBLE[] AS series) FROM {sql}"
     return "if its series are text like '[1, 2]'", select
