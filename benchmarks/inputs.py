@@ -9,7 +9,6 @@ import pyarrow as pa
 from .common import create, data, database, ratio, report, seconds, shown, ucr
 
 LENGTH, STEP = 256, 15
-FEW = 10_000  # samples for DuckDB's window function, which does not finish on a whole recording
 
 
 def compared(task, sides):
@@ -75,8 +74,9 @@ def windowing(con, task, where, rival):
 
 
 def run():
+    """The window function builds a list for every sample, so it gets one recording only."""
     with database() as con, tempfile.TemporaryDirectory() as folder:
         rows = [*reading(con, folder, "ElectricDevices"), *reading(con, folder, "HandOutlines")]
-        rows += windowing(con, f"MIT-BIH, {FEW:,} samples", f"record = 100 AND t < {FEW}", True)
+        rows += windowing(con, "MIT-BIH, one recording", "record = 100", True)
         rows += windowing(con, "MIT-BIH, all", "true", False)
     report("inputs", ["into a stored table", "by", "time", "÷ ours"], rows)

@@ -53,13 +53,14 @@ def head(lines: list[str], header: bool | None) -> Head:
         SEPARATORS, key=lambda s: sum(is_number(cell) for line in last for cell in _split(line, s))
     )
     rows = [Row(number, _split(line, separator)) for number, line in filled[:ROWS]]
-    width = max((row.width for row in rows if _is_series(row)), default=0)
+    widest = sorted(rows, key=lambda row: -row.width)
+    width = next((row.width for row in widest if _is_series(row)), 0)
     if not width:
-        seen = f" (line {filled[0][0]} is {filled[0][1][:40]!r})" if filled else ""
+        seen = f" (line {rows[-1].line} is {last[-1][:40]!r})" if rows else ""
         raise BadSource(
             f"it has no line of plain numbers at its start{seen}; write a series a line"
         )
-    labels = {row.cells[0] for row in rows if _is_series(row) and row.width == width} - {""}
+    labels = {row.cells[0] for row in rows if row.width == width} - {""}
     while rows[0].cells[0] not in labels and _is_title(rows[0], width):
         del rows[0]
     if header is None:
@@ -130,11 +131,14 @@ def _rises(row: Row) -> bool:
 
 def decimal_mark(separator: str, samples: list[tuple[int, str]]) -> str:
     """From cells and their lines. '1,234' alone could be a thousand or about one."""
-    marked = [(line, c) for line, c in samples if ("," in c or "." in c) and is_number(c)]
-    for _, cell in marked:
-        if not re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", cell):
-            return "," if cell.rfind(",") > cell.rfind(".") else "."
+    marked = [(line, cell) for line, cell in samples if "," in cell or "." in cell]
+    unsure = []
     for line, cell in marked:
+        if re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", cell):
+            unsure.append((line, cell))
+        elif is_number(cell):
+            return "," if cell.rfind(",") > cell.rfind(".") else "."
+    for line, cell in unsure:
         mark = "," if "," in cell else "."
         if mark == "," or separator == ";":
             raise BadSource(

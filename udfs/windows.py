@@ -15,7 +15,7 @@ from .relations import Name, Relation, look_up
 from .session import Statement
 
 RECORDING = 10**10  # ids from one recording's first window to the next's
-BLOCK = 1024  # samples in a block, at least
+BLOCK = 32  # samples in a block, at least. A slice costs more the longer its block is.
 
 
 def plan(
