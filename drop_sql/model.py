@@ -8,7 +8,7 @@ import numpy as np
 
 from .errors import BadSeries
 from .preparation import Preparation
-from .rows import blocks, norms, usable
+from .rows import blocks, coordinates, norms, usable
 from .series import Series
 
 
@@ -84,7 +84,7 @@ class Model:
         reduced: np.ndarray = np.empty((len(x), self.k), dtype)
         with np.errstate(invalid="ignore"):
             for block in blocks(len(x), min(self.d, 1_024)):
-                reduced[block] = (x[block] - self.mean) @ self.components.T
+                reduced[block] = coordinates(x[block] - self.mean, self.components)
         return reduced
 
     def reconstruct(self, reduced: object) -> np.ndarray:
@@ -96,7 +96,7 @@ class Model:
                 "pass a projection that this version made"
             )
         with np.errstate(invalid="ignore"):
-            return Preparation(self.k)(series) @ self.components + self.mean
+            return coordinates(Preparation(self.k)(series), self._across) + self.mean
 
     def residual(self, series: object) -> np.ndarray:
         """The distance from each prepared series to its reconstruction."""
@@ -105,7 +105,7 @@ class Model:
         with np.errstate(invalid="ignore"):
             for block in blocks(len(x), min(2 * self.d, 1_024)):
                 centred = x[block] - self.mean
-                centred -= (centred @ self.components.T) @ self.components
+                centred -= coordinates(coordinates(centred, self.components), self._across)
                 found[block] = norms(centred)
         return np.where(np.isfinite(found), found, np.nan)
 
@@ -119,18 +119,21 @@ class Model:
         return near if norms((near - self.mean)[None])[0] <= self.spread else self.mean
 
     @cached_property
+    def _across(self) -> np.ndarray:
+        return np.ascontiguousarray(self.components.T)
+
+    @cached_property
     def _float32(self) -> tuple[np.ndarray, np.ndarray]:
         rest = self.mean if self.origin is None else self.mean - self.origin
-        across = np.ascontiguousarray(self.components.T, np.float32)
-        return across, (self.components @ rest).astype(np.float32)
+        return self.components.astype(np.float32), (self.components @ rest).astype(np.float32)
 
     def _quickly(self, x: np.ndarray) -> np.ndarray:
-        across, shift = self._float32
+        weights, shift = self._float32
         if self.origin is None:
-            reduced = x @ across
+            reduced = coordinates(x, weights)
         else:
             reduced = np.empty((len(x), self.k), np.float32)
             for block in blocks(len(x), min(self.d, 1_024)):
-                reduced[block] = (x[block] - self.origin) @ across
+                reduced[block] = coordinates(x[block] - self.origin, weights)
         reduced -= shift
         return reduced

@@ -8,12 +8,28 @@ CACHED = 2**17  # numbers in a block that stays in the processor's cache
 
 
 def blocks(count: int, d: int) -> list[slice]:
-    return spans(count, CACHED // max(d, 1))
+    return spans(count, -(-CACHED // (16 * max(d, 1))) * 16)
 
 
 def squares(x: np.ndarray) -> np.ndarray:
     """Squared norms. einsum, unlike BLAS, rounds a row the same wherever it stands."""
     return np.einsum("ij,ij->i", x, x)
+
+
+def coordinates(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`x @ weights.T`, with the same last bits for a row wherever it stands in its batch.
+
+    BLAS rounds the edges of a matrix differently. Products of 16 rows have none, and are as fast.
+    """
+    count, d = x.shape
+    found = np.empty((-(-count // 16), 16, len(weights)), np.result_type(x, weights))
+    whole, rest = divmod(count, 16)
+    parts = [(x[: 16 * whole].reshape(whole, 16, d), found[:whole])]
+    if rest:
+        parts.append((np.resize(x[-rest:], (1, 16, d)), found[whole:]))
+    for rows, out in parts:
+        out[:] = (weights @ rows.transpose(0, 2, 1)).transpose(0, 2, 1)
+    return found.reshape(-1, len(weights))[:count]
 
 
 def usable(x: np.ndarray) -> np.ndarray:

@@ -51,4 +51,4 @@ def refused(pattern):
     """Expect an error of one line that matches `pattern`."""
     with pytest.raises(duckdb.Error, match=pattern) as caught:
         yield
-    assert "\n" not in str(caught.value)
+    assert "\n" not in str(caught.value).split("\n\nLINE ")[0]  # DuckDB may point at the call

@@ -15,7 +15,7 @@ from .background import in_background
 from .holding import Held, room
 from .jobs import Job, Read, Work, result_udf
 from .planning import Asking
-from .reading import AMONG_GIVEN, ID, id_column
+from .reading import AMONG, ID, among_given, id_column
 from .relations import Name, Relation
 from .searching import Searched, searched
 from .session import Statement
@@ -45,7 +45,7 @@ def plan(
         table = found.signals
     options = (
         "(SELECT {'k': _k, 'exclude': _exclude, 'exact': _exact, "
-        f"'among': CASE WHEN {AMONG_GIVEN} THEN true END, 'table': {table}}} FROM _drop_arguments)"
+        f"'among': {AMONG}, 'table': {table}}} FROM _drop_arguments)"
     )
     return (
         f"SELECT {restored} AS query_id, {reader.restored('id')} AS id, distance, rank "
@@ -77,13 +77,13 @@ def _join(found: Searched, given: dict[str, Any]) -> Work:
     space, goal = found.space(given["exact"]), found.goal(given["k"], given["exclude"])
     yield Read("queries", holder := found.holder(space))
     queries = holder.held()
-    if given["table"] and given["among"] is None:
+    if given["table"] and not among_given(given["among"]):
         require_room(len(queries.x) * min(goal.k or 0, given["table"]["rows"]))
     if len(queries.x) <= STREAMED:
         stream = Stream(space, queries.x, goal)
         yield from found.feed(stream, given)
         return _table(queries, stream.result())
-    yield Read("all" if given["among"] is None else "among", holder := found.holder(space))
+    yield Read("among" if among_given(given["among"]) else "all", holder := found.holder(space))
     rows = holder.held()
     search = partial(join, space, rows.x, rows.ids, queries.x, goal, room=room(found.statement))
     return _table(queries, (yield from in_background("drop_knn_join", lambda _: search())))
@@ -92,11 +92,11 @@ def _join(found: Searched, given: dict[str, Any]) -> Work:
 def _self_join(found: Searched, given: dict[str, Any]) -> Work:
     space, goal = found.space(given["exact"]), found.goal(given["k"], given["exclude"])
     members: list[pa.Array] = []
-    if given["among"]:
+    if among_given(given["among"]):
         yield Read("among", lambda batch: members.append(batch.ids))
     yield Read("all", holder := found.holder(space))
     rows, among = holder.held(), None
-    if given["among"]:
+    if among_given(given["among"]):
         among = np.flatnonzero(_is_in(rows.ids, pa.chunked_array(members, rows.ids.type)))
     space_left = room(found.statement)
     search = partial(join, space, rows.x, rows.ids, None, goal, among=among, room=space_left)

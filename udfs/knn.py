@@ -19,7 +19,7 @@ from drop_sql.table import Batch
 
 from .jobs import Job, Work, checked
 from .planning import Asking
-from .reading import AMONG_GIVEN, ID, id_column
+from .reading import AMONG, ID, id_column
 from .searching import Searched, searched
 from .session import Statement
 from .udf import Udf, rows_type
@@ -39,7 +39,7 @@ def _plan(statement: Statement, function: str, model: Any, source: Any, columns:
     template = Job(statement, function, partial(_work, found, function))
     options = (
         "to_json({'k': _k, 'exclude': _exclude, 'exact': _exact, "
-        f"'among': CASE WHEN {AMONG_GIVEN} THEN hash(_among) END, 'table': {found.signals}}})"
+        f"'among': {AMONG}, 'table': {found.signals}}})"
     )
     opened = checked(
         statement, "_drop_search", template.number, f"{options}::TEXT, _query, _radius"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from drop_sql.errors import BadSource
+from drop_sql.errors import BadArgument, BadSource
 from drop_sql.preparation import Preparation
 from drop_sql.record import Record
 from drop_sql.series import Series
@@ -18,8 +18,17 @@ from .shelf import Entry
 
 # Whole numbers travel as they are; any other id as text that sorts as the id does.
 ID = "STRUCT(number BIGINT, text VARCHAR)"
-# SQL, on a macro's `_drop_arguments`. A NULL among was given, and finds nothing.
-AMONG_GIVEN = "(typeof(_among) <> 'VARCHAR' OR _among::VARCHAR IS DISTINCT FROM '*')"
+# SQL on a macro's `_drop_arguments`, for `among_given`. Equal lists give equal text.
+AMONG = """CASE WHEN typeof(_among) LIKE '%]' THEN hash(_among)::VARCHAR
+    WHEN _among IS NULL THEN '' WHEN _among::VARCHAR <> '*' THEN 'not a list' END"""
+AMONG_GIVEN = f"({AMONG} IS NOT NULL)"
+
+
+def among_given(text: str | None) -> bool:
+    """From the value of `AMONG`. A NULL list was given, and finds nothing."""
+    if text == "not a list":
+        raise BadArgument("among must be a list of ids, such as [1, 2] or (SELECT list(id) FROM t)")
+    return text is not None
 
 
 def source_of(entry: Entry, record: Record, source: object) -> Name:
@@ -89,7 +98,7 @@ class Reader:
 
     @property
     def among_ids(self) -> str:
-        return f"CASE WHEN {AMONG_GIVEN} THEN _among::{self.id_type}[] END"
+        return f"CASE WHEN typeof(_among) LIKE '%]' THEN _among::{self.id_type}[] END"
 
     def restored(self, id: str) -> str:
         """SQL for an id of type `ID`, back in its own type."""

@@ -43,10 +43,12 @@ _callables: list[Any] = []
 
 
 def register(con: duckdb.DuckDBPyConnection, persist: bool) -> None:
-    [(connection,)] = con.execute("SELECT current_connection_id()::VARCHAR").fetchall()
-    # A cursor of our own keeps the UDFs out of a transaction that the caller may roll back.
+    who = "SELECT current_connection_id()::VARCHAR, current_transaction_id()"
+    [(connection, _)] = first = con.execute(who).fetchall()
+    in_transaction = con.execute(who).fetchall() == first
     with _lock, con.cursor() as cursor:
-        session = _session(cursor)
+        # An open transaction would not see UDFs that a cursor made.
+        session = _found(owner := con if in_transaction else cursor) or _opened(owner)
         if connection not in session.links:
             _link(session, con, connection)
         if persist:
@@ -54,12 +56,15 @@ def register(con: duckdb.DuckDBPyConnection, persist: bool) -> None:
     con.execute(_macros().replace("OR REPLACE MACRO", "OR REPLACE TEMP MACRO")).fetchall()
 
 
-def _session(cursor: duckdb.DuckDBPyConnection) -> Session:
-    """The database's session, made with its UDFs on first use."""
+def _found(cursor: duckdb.DuckDBPyConnection) -> Session | None:
     try:
         return _sessions[cursor.execute("SELECT _drop_session()").fetchall()[0][0]]
     except duckdb.CatalogException:
-        pass
+        return None
+
+
+def _opened(cursor: duckdb.DuckDBPyConnection) -> Session:
+    """A new session for the database, with its UDFs."""
     session = Session(cursor.execute("SELECT current_database()").fetchall()[0][0])
     number = len(_sessions)
     _sessions.append(session)

@@ -19,7 +19,7 @@ from .cache import Slot
 from .holding import Holder, room
 from .jobs import Read, Work
 from .planning import Asking
-from .reading import Reader, source_of
+from .reading import Reader, among_given, source_of
 from .relations import Name, look_up
 from .session import Statement
 from .shelf import Entry
@@ -69,7 +69,7 @@ class Searched:
 
         if not len(stream.queries):
             return
-        if given["among"] is not None:
+        if among_given(given["among"]):
             yield Read("among", sink)
         elif not (table and Slot.suits(space, **table)):
             yield Read("all", sink)

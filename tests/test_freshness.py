@@ -1,0 +1,169 @@
+"""Whatever is cached, the answer is for the rows that the caller sees now."""
+
+import gc
+import random
+import time
+import weakref
+
+import pytest
+from helpers import create, rows, walks
+
+import drop_sql
+from drop_sql.search.index import Index
+from drop_sql.udfs import cache
+
+D = 32
+QUERY = walks(1, D, seed=7)[0].tolist()
+
+
+@pytest.fixture
+def indexes(monkeypatch):
+    """Lets small tables be indexed, and lists each use of an index."""
+    used, shortlist = [], Index.shortlist
+
+    def spy(index, stream):
+        used.append(weakref.ref(index))
+        return shortlist(index, stream)
+
+    monkeypatch.setattr(cache, "LARGE", 1)
+    monkeypatch.setattr(Index, "shortlist", spy)
+    return used
+
+
+def near(shift):
+    """SQL for a series that beats all the random ones."""
+    return f"[v + {shift} FOR v IN {QUERY}]"
+
+
+def check(con, source="t", times=3):
+    """Three searches: a scan, the build of an index, and its use."""
+    expected = rows(
+        con,
+        f"""SELECT id FROM (SELECT ?::DOUBLE[] AS q) JOIN {source} EXACT NEAREST 5
+            BY DISTANCE list_distance(series::DOUBLE[], q)
+            ORDER BY list_distance(series::DOUBLE[], q)""",
+        QUERY,
+    )
+    for _ in range(times):
+        assert (
+            rows(con, "SELECT id FROM drop_knn('t', ?, 5, source := ?)", QUERY, source) == expected
+        )
+
+
+def opened(path, type="FLOAT[]"):
+    con = drop_sql.connect(path)
+    create(con, "spare", walks(1_500, D, seed=1), type=type)
+    create(con, "t", walks(1_500, D), type=type)
+    rows(con, "CALL drop_fit('t', 0.9)")
+    time.sleep(0.03)
+    return con
+
+
+def changes(rng, step, type):
+    id, new, series = rng.randrange(1_500), 10_000 + step, near(1 / (step + 2))
+    nearest = f"(SELECT arg_min(id, list_distance(series::FLOAT[], {QUERY})) FROM t)"
+    return [
+        f"INSERT INTO t VALUES ({new}, {series})",
+        f"UPDATE t SET series = {series} WHERE id = {id}",
+        f"UPDATE t SET id = {new} WHERE id = {nearest}",
+        f"DELETE FROM t WHERE id = {nearest}",
+        f"""MERGE INTO t USING (SELECT {id} AS id) s ON t.id = s.id
+            WHEN MATCHED THEN UPDATE SET series = {series}
+            WHEN NOT MATCHED THEN INSERT VALUES (s.id, {series})""",
+        f"TRUNCATE t; INSERT INTO t FROM spare ORDER BY hash(id + {step})",
+        f"""ALTER TABLE t ALTER series TYPE {type}
+            USING (CASE WHEN id = {id} THEN {series} ELSE series::FLOAT[] END)::{type}""",
+        f"CREATE OR REPLACE TABLE t AS FROM t ORDER BY hash(id + {step})",
+        "ALTER TABLE t RENAME TO u; ALTER TABLE spare RENAME TO t; ALTER TABLE u RENAME TO spare",
+    ]
+
+
+@pytest.mark.parametrize(("seed", "type"), [(0, "FLOAT[]"), (1, f"FLOAT[{D}]"), (2, "DOUBLE[]")])
+def test_state_machine(path, indexes, seed, type):
+    rng = random.Random(seed)
+    with opened(path, type) as con, drop_sql.connect(path) as other:
+        for step in range(27):
+            change = changes(rng, step, type)[step % 9]
+            how = rng.choice(["here", "there", "rollback", "commit", "old snapshot"])
+            if how in ("here", "there"):
+                (con if how == "here" else other).execute(change)
+            elif how == "old snapshot":
+                con.execute("BEGIN")
+                check(con, times=1)
+                other.execute(change)
+                for either in rng.sample([con, other], 2):
+                    check(either)
+                con.execute("COMMIT")
+            else:
+                con.execute(f"BEGIN; {change}")
+                for either in rng.sample([con, other], 2):
+                    check(either)
+                con.execute(how)
+            if rng.random() < 0.3:
+                con.execute("CHECKPOINT")
+                time.sleep(rng.choice([0, 0.03]))
+            if rng.random() < 0.1:
+                rows(other, "CALL drop_fit('t', 0.9, seed := ?)", step)
+            check(con)
+    assert len(indexes) > 20
+
+
+def test_a_reload_that_moves_no_cheap_signal(path, indexes):
+    with opened(path) as con:
+        check(con)
+        con.execute("TRUNCATE t; CHECKPOINT; INSERT INTO t FROM spare; CHECKPOINT")
+        time.sleep(0.03)
+        check(con)
+    assert len(indexes) == 2
+
+
+def test_a_database_that_writes_no_log(con, path, indexes):
+    opened(path).close()
+    con.execute(f"ATTACH '{path}' AS quiet (RECOVERY_MODE no_wal_writes); USE quiet")
+    time.sleep(0.03)
+    check(con)
+    con.execute(changes(random.Random(0), 0, "FLOAT[]")[6])
+    check(con)
+
+
+def test_another_file_attached_under_the_same_name(con, tmp_path, indexes):
+    for number in (0, 1):
+        with opened(str(tmp_path / f"{number}.duckdb")) as maker:
+            maker.execute(f"CREATE OR REPLACE TABLE t AS FROM {['t', 'spare'][number]}")
+    time.sleep(0.03)
+    for number in (0, 1):
+        con.execute(f"ATTACH '{tmp_path}/{number}.duckdb' AS a (READ_ONLY); USE a")
+        check(con)
+        con.execute("USE memory; DETACH a")
+    assert len(indexes) == 2
+
+
+def test_files_views_and_memory_are_read_each_time(tmp_path, indexes):
+    with opened(":memory:") as con:
+        file = tmp_path / "t.parquet"
+        con.execute("CREATE VIEW v AS FROM t")
+        for step in range(3):
+            con.execute(f"UPDATE t SET series = {near(1 / (step + 2))} WHERE id = {step}")
+            con.execute(f"COPY t TO '{file}'")
+            for source in ("t", "v", f'"{file}"'):
+                check(con, source)
+    assert indexes == []
+
+
+@pytest.mark.parametrize("end", ["delete", "close", "forget", "limit"])
+def test_an_index_is_freed(path, indexes, end):
+    con = opened(path)
+    check(con)
+    assert indexes[0]() is not None
+    if end == "delete":
+        rows(con, "CALL drop_delete('t')")
+    elif end == "close":
+        con.close()
+    elif end == "limit":
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(cache, "SHARE", 10**9)
+            check(con)
+    else:
+        del con
+    gc.collect()
+    assert indexes[0]() is None
