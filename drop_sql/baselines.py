@@ -6,7 +6,7 @@ from . import families, limits, paa
 from .basis import Basis, mean_of
 from .certificate import Certificate, Examiner
 from .families import Family
-from .lossless import _rank
+from .lossless import rank_of
 from .outcome import Outcome, Trace, kept_width
 from .rows import norms
 from .threads import parallel, spans
@@ -46,7 +46,7 @@ def baseline(examiner: Examiner, method: str, target: float, k: int | None = Non
     if method == "halko":  # it squares the matrix, so it cannot promise to lose nothing
         family = families.singular(x, mean, pool.rng)
     basis = _described(x, mean, family(d))
-    basis = basis.first(_rank(x, basis))
+    basis = basis.first(rank_of(x, basis))
     return finish(basis, Certificate.lossless(look(pool, basis.weights)))
 
 

@@ -23,11 +23,11 @@ def lossless(pool: Pool, trace: Trace) -> Outcome:
         require_room(d, d)
         x, dealt = pool.sample(4_096)
     basis = principal(x, d, pool.rng, solver="exact", precise=True)
-    basis = basis.first(_rank(x, basis)) if whole else basis.extended(d)
+    basis = basis.first(rank_of(x, basis)) if whole else basis.extended(d)
     return trace.finish(basis, Certificate.lossless(look(pool, basis.weights)), dealt, len(x))
 
 
-def _rank(x: np.ndarray, basis: Basis) -> int:
+def rank_of(x: np.ndarray, basis: Basis) -> int:
     """How many components leave no row more than rounding error beside the rows' distances."""
     gaps = norms(np.diff(x.astype(np.float64), axis=0))
     if not gaps.any():

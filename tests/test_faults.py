@@ -1,5 +1,6 @@
 """Stored models stay whole, and users' tables unchanged, whatever goes wrong."""
 
+import gc
 import os
 import random
 import subprocess
@@ -139,6 +140,7 @@ def test_the_last_connection_releases_the_file(path, stored, close):
         con.close()
     else:
         del con
+        gc.collect()  # the error above holds it
     count = "print(duckdb.connect(sys.argv[1]).sql('FROM drop_sql.models').shape[0])"
     assert output(count, path) == "2\n"
 
@@ -186,7 +188,8 @@ con = drop_sql.connect(config={"threads": 2})
 con.execute("CREATE TABLE t AS SELECT range AS id, [range, range % 7] AS series FROM range(200000)")
 con.execute("CREATE TABLE long AS SELECT range(i, i + 60000) AS series FROM range(9) r(i)")
 con.execute("CALL drop_fit('t')").fetchall()
-resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+cap = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize() + 2**31
+resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 for call in ("drop_knn_join('t', k := 100000)", "drop_knn_join('t', 't', 100000)",
              "drop_fit('long', k := 50000)", "drop_fit('t', length := 1e9)",
              "drop_fit('t', length := 60000, method := 'pca')"):

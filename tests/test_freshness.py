@@ -162,6 +162,7 @@ def test_an_index_is_freed(path, indexes, end):
     elif end == "limit":
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(cache, "SHARE", 10**9)
+            rows(con, "CALL drop_fit('t', 0.8)")
             check(con)
     else:
         del con

@@ -2,17 +2,22 @@
 
 from dataclasses import dataclass
 
+from drop_sql.names import Entry
 from drop_sql.search.index import Index
 from drop_sql.search.space import Space
 
 from . import database
 from .reading import Reader
 from .session import Session, Statement
-from .shelf import Entry
 
 LARGE = 2**22  # numbers in a table; a smaller one is scanned as fast as an index is consulted
 SHARE = 4  # all indexes together take at most memory_limit / SHARE
-FIRST_UNCOMMITTED_ROWID = 2**55 - 4_096
+FIRST_UNCOMMITTED_ROWID = 36_028_797_018_960_000  # DuckDB's MAX_ROW_ID
+
+
+def room(statement: Statement) -> int:
+    """The bytes that the indexes, or one search, may use beside DuckDB."""
+    return database.memory_limit(statement) // SHARE
 
 
 @dataclass
@@ -33,59 +38,58 @@ class Slot:
         self, statement: Statement, entry: Entry, space: Space, reader: Reader, rows: int, last: int
     ) -> None:
         self._statement, self._kept = statement, statement.session.indexes
-        self._database, self._rows = reader.relation.path[0], (rows, last)
+        self._database = reader.relation.path[0]
         self._key = entry, space.exact, reader.relation.path, reader.series, reader.id
-        self._basis = (
-            space.model.weights.tobytes()
-        )  # a reattached database may reuse a model's name
-        self._stamp, self._room = self._look()
+        # The weights, because a database that is attached anew may reuse a model's name.
+        self._seen = rows, last, space.model.weights[0].tobytes()
         self._bytes = Index.bytes_for(rows, space.coder.width)
+        self._stamp = self._stamp_by(database.as_first_seen(statement, self._database))
 
     @staticmethod
     def suits(space: Space, rows: int, last: int | None) -> bool:
         committed = last is not None and last < FIRST_UNCOMMITTED_ROWID
         return committed and space.coder.reduces and rows * space.model.d >= LARGE
 
-    @property
     def index(self) -> Index | None:
-        with self._statement.session.write_lock:
+        with self._statement.session.cache_lock:
             kept = self._kept.pop(self._key, None)
             if kept and self._stamp in (None, kept.stamp):
                 self._kept[self._key] = kept  # now the most recently used
-            self._make_room(0)
         return kept.index if kept and kept.stamp == self._stamp else None
 
     def worth_filling(self, many_queries: bool) -> bool:
         """A single query builds an index only if the table has stood still since the last."""
-        if self._stamp is None or self._bytes > self._room:
+        if self._stamp is None:
             return False
-        with self._statement.session.write_lock:
+        with self._statement.session.cache_lock:
             seen = self._key in self._kept
             self._kept[self._key] = _Kept(self._stamp, None)
-            if many_queries or seen:
-                self._make_room(self._bytes)
-        return many_queries or seen
+        return (many_queries or seen) and self._make_room()
 
     def fill(self, index: Index) -> None:
         # Quiet now, after the first look at the files: so our snapshot was no older than they.
-        if self._stamp and self._look()[0] == self._stamp:
-            with self._statement.session.write_lock:
-                self._make_room(index.nbytes)
-                self._kept[self._key] = _Kept(self._stamp, index)
+        now = self._stamp_by(database.look(self._statement, self._database))
+        with self._statement.session.cache_lock:
+            if now and now == self._stamp and self._make_room():
+                self._kept[self._key] = _Kept(now, index)
 
-    def _look(self) -> tuple[tuple[object, ...] | None, int]:
-        state = database.state(self._statement, self._database)
-        stamp = (state.oid, state.files, *self._rows, self._basis)
-        return stamp if state.files and state.quiet else None, state.memory_limit // SHARE
+    def _stamp_by(self, found: database.Database) -> tuple[object, ...] | None:
+        stamp = found.quiet and found.stamp()
+        return (*stamp, *self._seen) if stamp else None
 
-    def _make_room(self, size: int) -> None:
-        sizes = {key: kept.index.nbytes for key, kept in self._kept.items() if kept.index}
-        while sizes and sum(sizes.values()) + size > self._room:
-            oldest = next(iter(sizes))
-            del sizes[oldest], self._kept[oldest]
+    def _make_room(self) -> bool:
+        """Drop the least recently used indexes until this one fits; False if it never would."""
+        limit = room(self._statement)
+        needed = self._bytes if self._bytes <= limit else 0
+        with self._statement.session.cache_lock:
+            sizes = {key: kept.index.nbytes for key, kept in self._kept.items() if kept.index}
+            while sum(sizes.values()) + needed > limit:
+                oldest = next(iter(sizes))
+                del sizes[oldest], self._kept[oldest]
+        return needed > 0
 
 
 def forget(session: Session, entries: list[Entry]) -> None:
-    with session.write_lock:
+    with session.cache_lock:
         for key in [key for key in session.indexes if key[0] in entries]:
             del session.indexes[key]

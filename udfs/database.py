@@ -1,48 +1,65 @@
-"""The state of an attached database, with a proof, where there is one, that it is unchanged."""
+"""An attached database, with a proof, where there is one, that it is unchanged."""
 
 import os
 import time
 from typing import NamedTuple
 
-from . import quoting
 from .session import Statement
 
 # A file's time moves in ticks, so a second write within the tick would leave it as it is.
 FINE_TICK, COARSE_TICK = 0.02, 2.0
 
 
-class State(NamedTuple):
-    oid: int
+class Database(NamedTuple):
+    oid: int  # 0 if there is none of that name
     readonly: bool
-    files: tuple[object, ...] | None  # differs after any commit; None where nothing tells
+    path: str | None  # None where its files would not tell of a commit
+    log_size: str  # counts the commits of a database that was attached to write no log
     quiet: bool  # no open transaction has, or looks past, an update, a delete or an ALTER
-    memory_limit: int
+
+    def stamp(self) -> tuple[object, ...] | None:
+        """Differs after any commit; None where nothing tells.
+
+        A commit grows a log, and a log shrinks only after a checkpoint has written the file.
+        The files are never opened: closing one would drop DuckDB's lock.
+        """
+        if self.path is None:
+            return None
+        logs = [_stat(self.path + suffix) for suffix in (".wal", ".wal.checkpoint")]
+        if (main := _stat(self.path)) is None:
+            return None
+        settled = time.time() - main[0] / 1e9 > (FINE_TICK if main[0] % 10**7 else COARSE_TICK)
+        return (self.oid, self.log_size, main, *logs) if settled else None
 
 
-def state(statement: Statement, database: str) -> State:
-    with statement.cursor() as cursor:
-        # Such changes live in undo buffers for as long as any transaction may need them.
-        [(oid, readonly, path, undo, limit)] = cursor.execute(
-            f"""SELECT database_oid, readonly,
-                   CASE WHEN type = 'duckdb' AND options::TEXT NOT ILIKE '%no_wal%' THEN path END,
-                   memory_usage_bytes + temporary_storage_bytes,
-                   try(parse_formatted_bytes(current_setting('memory_limit')))
-            FROM duckdb_databases(), duckdb_memory()
-            WHERE database_name = {quoting.literal(database)} AND tag = 'TRANSACTION'"""
-        ).fetchall() or [(0, False, None, 1, None)]
-    return State(oid, readonly, _files(path) if path else None, undo == 0, limit or 2**62)
+def look(statement: Statement, name: str) -> Database:
+    # Updates, deletes and ALTERs stay in undo buffers while any transaction may need them.
+    undo, *databases = statement.ask(
+        """SELECT NULL, NULL, memory_usage_bytes + temporary_storage_bytes, NULL, NULL
+        FROM duckdb_memory() WHERE tag = 'TRANSACTION'
+        UNION ALL SELECT database_name, type, database_oid, readonly, path FROM duckdb_databases()"""
+    )
+    missing = (name, None, 0, False, None)
+    _, type, oid, readonly, path = next((row for row in databases if row[0] == name), missing)
+    log_size = ""
+    if type == "duckdb" and path and not readonly and oid != statement.session.home_oid:
+        # ATTACH … (RECOVERY_MODE no_wal_writes) shows only here, in text too coarse past 1 MiB.
+        sizes = dict(statement.ask("SELECT database_name, wal_size FROM pragma_database_size()"))
+        log_size = sizes[name]
+        path = path if log_size.endswith(("bytes", "KiB")) else None
+    return Database(oid, readonly, path if type == "duckdb" else None, log_size, undo[2] == 0)
 
 
-def _files(path: str) -> tuple[object, ...] | None:
-    """A commit grows a log, and a log shrinks only after a checkpoint has written the file.
+def as_first_seen(statement: Statement, name: str) -> Database:
+    """`look`, once in a statement."""
+    if ("database", name) not in statement.memo:
+        statement.memo["database", name] = look(statement, name)
+    return statement.memo["database", name]
 
-    The files are never opened: closing one would drop DuckDB's lock.
-    """
-    logs = [_stat(path + suffix) for suffix in (".wal", ".wal.checkpoint")]
-    if (main := _stat(path)) is None:
-        return None
-    tick = FINE_TICK if main[0] % 10**7 else COARSE_TICK
-    return (path, main, *logs) if time.time() - main[0] / 1e9 > tick else None
+
+def memory_limit(statement: Statement) -> int:
+    [(limit,)] = statement.ask("SELECT try(parse_formatted_bytes(current_setting('memory_limit')))")
+    return limit or 2**62
 
 
 def _stat(path: str) -> tuple[int, int, int] | None:

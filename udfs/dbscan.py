@@ -7,7 +7,7 @@ import pyarrow as pa
 from drop_sql import arguments
 
 from .background import in_background
-from .holding import room
+from .cache import room
 from .jobs import Job, Read, Work, result_udf
 from .planning import Asking
 from .reading import ID, id_column

@@ -10,19 +10,12 @@ import pyarrow as pa
 
 from drop_sql.table import Batch
 
-from . import cache, database
-from .session import Statement
 
 
 class Held(NamedTuple):
     x: np.ndarray  # in no order
     ids: pa.Array
     positions: np.ndarray
-
-
-def room(statement: Statement) -> int:
-    """The bytes that one search may use beside DuckDB."""
-    return database.state(statement, statement.database).memory_limit // cache.SHARE
 
 
 class Holder:

@@ -12,7 +12,8 @@ from drop_sql.search.stream import Stream
 
 from . import quoting
 from .background import in_background
-from .holding import Held, room
+from .cache import room
+from .holding import Held
 from .jobs import Job, Read, Work, result_udf
 from .planning import Asking
 from .reading import AMONG, ID, among_given, id_column

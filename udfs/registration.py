@@ -57,15 +57,20 @@ def register(con: duckdb.DuckDBPyConnection, persist: bool) -> None:
 
 
 def _found(cursor: duckdb.DuckDBPyConnection) -> Session | None:
-    try:
-        return _sessions[cursor.execute("SELECT _drop_session()").fetchall()[0][0]]
-    except duckdb.CatalogException:
-        return None
+    """The database's session, if any. Calling a missing UDF would abort an open transaction."""
+    [(missing,)] = cursor.execute(
+        """SELECT json_serialize_plan('SELECT _drop_session()') ^@ '{"error":true' AS missing"""
+    ).fetchall()
+    return None if missing else _sessions[cursor.execute("SELECT _drop_session()").fetchall()[0][0]]
 
 
 def _opened(cursor: duckdb.DuckDBPyConnection) -> Session:
     """A new session for the database, with its UDFs."""
-    session = Session(cursor.execute("SELECT current_database()").fetchall()[0][0])
+    [home] = cursor.execute(
+        """SELECT database_name, database_oid FROM duckdb_databases()
+        WHERE NOT internal ORDER BY database_oid LIMIT 1"""
+    ).fetchall()
+    session = Session(*home)
     number = len(_sessions)
     _sessions.append(session)
     plans: dict[str, Plan] = {}

@@ -15,8 +15,8 @@ from drop_sql.search.stream import FEW_QUERIES, Stream
 from drop_sql.table import Batch
 
 from . import shelf
-from .cache import Slot
-from .holding import Holder, room
+from .cache import Slot, room
+from .holding import Holder
 from .jobs import Read, Work
 from .planning import Asking
 from .reading import Reader, among_given, source_of
@@ -73,7 +73,7 @@ class Searched:
             yield Read("among", sink)
         elif not (table and Slot.suits(space, **table)):
             yield Read("all", sink)
-        elif index := (slot := Slot(self.statement, self.entry, space, self.reader, **table)).index:
+        elif index := (slot := Slot(self.statement, self.entry, space, self.reader, **table)).index():
             rowids = index.shortlist(stream)
             yield Read("all", sink) if rowids is None else Read("rows", sink, rowids)
         elif slot.worth_filling(len(stream.queries) > FEW_QUERIES):

@@ -16,10 +16,10 @@ IDLE_STATEMENTS = 256  # kept for cursors, whose closing we cannot see
 class Session:
     """Shared by all connections to one DuckDB instance, as its UDFs are."""
 
-    def __init__(self, home: str) -> None:
-        self.home = home  # the database that the instance was opened on
+    def __init__(self, home: str, home_oid: int) -> None:
+        self.home, self.home_oid = home, home_oid  # the database that the instance was opened on
         self.links: dict[str, duckdb.DuckDBPyConnection] = {}  # by registered connection's id
-        self.write_lock = threading.RLock()
+        self.write_lock, self.cache_lock = threading.RLock(), threading.RLock()
         self.writes = 0
         self.shelves: dict[str, Any] = {}  # by database: see `store`
         self.unstored: dict[int, Any] = {}  # by read-only database: see `store`
@@ -73,6 +73,11 @@ class Statement:
             raise DropError("the registering connection is closed; call drop_sql.register(con)")
         with link.cursor() as cursor:
             yield cursor
+
+    def ask(self, sql: str) -> list[Any]:
+        """The rows of a small query of our own."""
+        with self.cursor() as cursor:
+            return cursor.execute(sql).fetchall()
 
     def end(self) -> None:
         for job in self.jobs:

@@ -25,8 +25,8 @@ class Unstored:
 class Shelf:
     """One database's models at one moment, oldest version first."""
 
-    state: database.State
-    writes: int
+    state: database.Database
+    stamp: tuple[object, ...] | None
     entries: list[Entry]
     records: dict[Entry, Record]  # those read so far
     unstored: set[Entry]
@@ -39,13 +39,15 @@ def table(name: str, which: str = "models") -> str:
 def read_shelf(statement: Statement, name: str) -> Shelf:
     """The models of database `name` now: read again unless nothing was committed since."""
     session = statement.session
-    writes, state = session.writes, database.state(statement, name)
+    # Our own commits are counted too: one is in the log a moment before it can be seen.
+    writes, state = session.writes, database.as_first_seen(statement, name)
+    stamp = (*files, writes) if (files := state.stamp()) else None
     kept = session.shelves.get(name)
-    if kept and state.files and (kept.state[:3], kept.writes) == (state[:3], writes):
+    if kept and stamp and kept.stamp == stamp:
         return kept
     records = {Entry.of(r, name): r for r in session.unstored.get(state.oid, Unstored()).records}
     entries = sorted([*_entries(statement, name), *records], key=lambda e: (e.name, e.version))
-    session.shelves[name] = shelf = Shelf(state, writes, entries, records, set(records))
+    session.shelves[name] = shelf = Shelf(state, stamp, entries, records, set(records))
     return shelf
 
 
@@ -92,14 +94,11 @@ def _entries(statement: Statement, name: str) -> list[Entry]:
         "drop_sql.models was edited, or has a newer format; restore it or upgrade drop-sql"
     )
     try:
-        with statement.cursor() as cursor:
-            rows = cursor.execute(
-                f"SELECT format, model, version, d, k, resample FROM {table(name)}"
-            ).fetchall()
+        rows = statement.ask(f"SELECT format, model, version, d, k, resample FROM {table(name)}")
     except duckdb.CatalogException:
         return []
     except duckdb.BinderException:
-        if not database.state(statement, name).oid:
+        if not database.look(statement, name).oid:
             return []  # detached
         raise damaged from None
     for format, model, version, *_ in rows:

@@ -96,9 +96,7 @@ def _transaction(statement: Statement) -> Iterator[duckdb.DuckDBPyConnection]:
 def _deleted(statement: Statement, held: Shelf) -> list[tuple[str, int]]:
     numbers = list(_unstored(statement, held).deleted)
     try:
-        with statement.cursor() as cursor:
-            table = shelf.table(statement.database, "deleted")
-            return numbers + cursor.execute(f"SELECT model, version FROM {table}").fetchall()
+        return numbers + statement.ask(f"FROM {shelf.table(statement.database, 'deleted')}")
     except duckdb.CatalogException:
         return numbers
 
