@@ -1,5 +1,6 @@
 """Data, timing and tables for the benchmarks."""
 
+import itertools
 import os
 import re
 import tempfile
@@ -75,6 +76,34 @@ def create(con, name, x, kind="ARRAY"):
     con.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT id, series::{type} AS series FROM _new")
     con.unregister("_new")
     con.execute("CHECKPOINT")
+
+
+def big_tables():
+    """A label, a connection with 1,000,000 × 256 in `t`, those rows, and 1,000 others."""
+    for name in ("MIT-BIH", "random walks"):
+        if name == "MIT-BIH":
+            x, queries = ecg_windows(1_000_000), ecg_windows(1_000, start=7)
+        else:
+            x, queries = walks(1_000_000), walks(1_000, seed=1)
+        for kind in ("ARRAY", "LIST"):
+            with database() as con:
+                create(con, "t", x, kind)
+                yield f"{name}, {kind}", con, x, queries
+
+
+_fits = itertools.count()
+
+
+def fit(con, options="", model=None):
+    """Fit `t` and give k. Each call has a new model to store."""
+    number = next(_fits)
+    options = options or f"seed := {number}"
+    sql = f"SELECT k FROM drop_fit('t', {options}, model := '{model or number}')"
+    return con.execute(sql).fetchall()[0][0]
+
+
+def table_of(con, sql):
+    return con.sql(sql).to_arrow_table()
 
 
 def export(con, name):

@@ -196,7 +196,7 @@ for call in ("drop_knn_join('t', k := 100000)", "drop_knn_join('t', 't', 100000)
     try:
         con.execute(f"FROM {call}").fetchall()
     except duckdb.Error as error:
-        print(error)"""
+        print(str(error).splitlines()[0])"""
     messages = output(script, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}).splitlines()
     assert len(messages) == 5
     assert all("over the limit" in message or "to 65,536" in message for message in messages)

@@ -268,3 +268,12 @@ def test_plain_duckdb_projects_from_the_tables(tmp_path):
                        FOR w IN components] FROM ecg, drop_sql.models ORDER BY id""",
         )
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_source_may_be_a_view_over_our_own_functions(ecg):
+    ecg.execute(
+        """CREATE VIEW near AS SELECT id, series
+        FROM drop_knn('ecg', (SELECT series FROM ecg WHERE id = 7), 50) JOIN ecg USING (id)"""
+    )
+    assert record(ecg, "CALL drop_fit('near')")["rows_total"] == 50
+    assert len(rows(ecg, "FROM drop_knn_join('near', 'near', 2)")) == 100

@@ -256,7 +256,8 @@ def test_lateral_views_prepared_statements_and_two_calls(con):
         GROUP BY ALL ORDER BY ALL"""
     assert rows(con, varying) == [(i, i + 1, i) for i in range(5)]
     renamed = """WITH c AS (SELECT 'q' || id AS name, series AS s FROM q)
-        SELECT query_id, id FROM drop_knn_join('t', 'c', 1, query_id := 'name', query_series := 's')"""
+        SELECT query_id, id
+        FROM drop_knn_join('t', 'c', 1, query_id := 'name', query_series := 's')"""
     assert rows(con, renamed) == [(f"q{i}", id) for i, id in expected]
 
 

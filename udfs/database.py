@@ -37,7 +37,8 @@ def look(statement: Statement, name: str) -> Database:
     undo, *databases = statement.ask(
         """SELECT NULL, NULL, memory_usage_bytes + temporary_storage_bytes, NULL, NULL
         FROM duckdb_memory() WHERE tag = 'TRANSACTION'
-        UNION ALL SELECT database_name, type, database_oid, readonly, path FROM duckdb_databases()"""
+        UNION ALL
+        SELECT database_name, type, database_oid, readonly, path FROM duckdb_databases()"""
     )
     missing = (name, None, 0, False, None)
     _, type, oid, readonly, path = next((row for row in databases if row[0] == name), missing)

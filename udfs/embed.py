@@ -9,12 +9,12 @@ import pyarrow as pa
 from drop_sql import arguments, extras, limits
 from drop_sql.table import Batch
 
-from . import plotting, quality
 from .background import in_background
-from .holding import Holder, room
+from .cache import room
+from .holding import Holder
 from .jobs import Job, Read, Work, result_udf
 from .planning import Asking
-from .reading import AMONG_GIVEN, ID, id_column
+from .reading import AMONG, ID, among_given, id_column
 from .searching import Searched, searched
 from .session import Statement
 from .stages import staged
@@ -28,7 +28,7 @@ def plan(statement: Statement, model: Any, source: Any) -> Asking:
     (found,) = yield from searched(statement, model, source, ordered=True)
     reader, job = found.reader, Job(statement, "drop_embed", partial(_work, found))
     options = (
-        f"(SELECT {{'method': _method, 'clusters': _clusters, 'among': {AMONG_GIVEN}, "
+        f"(SELECT {{'method': _method, 'clusters': _clusters, 'among': {AMONG}, "
         f"'rows': least({reader.count}, len({reader.among_ids}))}} FROM _drop_arguments)"
     )
     sql = staged(statement, job, [{"all": reader.all, "among": reader.among}], options, _MAPPED)
@@ -50,7 +50,7 @@ def _work(found: Searched, given: dict[str, Any]) -> Work:
         return maps.reduce(model, batch.prepared(model.preparation, found.subject))
 
     holder = Holder(reduced, model.k, room(found.statement))
-    yield Read("among" if given["among"] else "all", holder)
+    yield Read("among" if among_given(given["among"]) else "all", holder)
     rows = holder.held()
     order = np.argsort(rows.positions)
     method, xy, cluster = yield from in_background(
@@ -61,5 +61,5 @@ def _work(found: Searched, given: dict[str, Any]) -> Work:
     return pa.table([*columns, pa.repeat(method, len(x))], ["id", "x", "y", "cluster", "method"])
 
 
-PLANS = {"drop_embed": plan, **quality.PLANS, **plotting.PLANS}
-UDFS = [_MAPPED, *quality.UDFS, *plotting.UDFS]
+PLANS = {"drop_embed": plan}
+UDFS = [_MAPPED]

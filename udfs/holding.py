@@ -11,7 +11,6 @@ import pyarrow as pa
 from drop_sql.table import Batch
 
 
-
 class Held(NamedTuple):
     x: np.ndarray  # in no order
     ids: pa.Array

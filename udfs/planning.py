@@ -17,17 +17,17 @@ def planners(plans: Mapping[str, Plan]) -> list[Udf]:
     """The two UDFs of the macro `_drop_sql`. A statement binds on one thread, call by call."""
 
     def ask(statement: Statement, function: str, arguments: str) -> list[str]:
-        statement.memo.pop("plan", None)
         with blaming(function):
             plan = plans[function](statement, **json.loads(arguments))
             questions = [] if isinstance(plan, str) else next(plan)
-        statement.memo["plan"] = function, plan
+        # A stack, as a question may bind a view that calls us in turn.
+        statement.memo.setdefault("plans", []).append((function, plan))
         return questions
 
     def write(statement: Statement, answers: list[str] | None) -> str | None:
         if answers is None:
             return None
-        function, plan = statement.memo.pop("plan")
+        function, plan = statement.memo["plans"].pop()
         if isinstance(plan, str):
             return plan
         try:

@@ -11,7 +11,8 @@ from drop_sql.table import Batch
 
 from . import quoting
 from .background import in_background
-from .holding import Holder, room
+from .cache import room
+from .holding import Holder
 from .jobs import Job, Read, Work, result_udf
 from .planning import Asking
 from .relations import Name

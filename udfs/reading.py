@@ -21,7 +21,6 @@ ID = "STRUCT(number BIGINT, text VARCHAR)"
 # SQL on a macro's `_drop_arguments`, for `among_given`. Equal lists give equal text.
 AMONG = """CASE WHEN typeof(_among) LIKE '%]' THEN hash(_among)::VARCHAR
     WHEN _among IS NULL THEN '' WHEN _among::VARCHAR <> '*' THEN 'not a list' END"""
-AMONG_GIVEN = f"({AMONG} IS NOT NULL)"
 
 
 def among_given(text: str | None) -> bool:

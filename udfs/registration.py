@@ -17,6 +17,8 @@ from . import (
     jobs,
     join,
     knn,
+    plotting,
+    quality,
     stages,
     transfer,
     transform,
@@ -32,7 +34,7 @@ MODULES = (
     *(fit, transform, catalog, transfer),
     *(knn, join, dbscan),
     *(files, windows),
-    *(compare, embed),
+    *(compare, embed, quality, plotting),
 )
 
 _lock = threading.Lock()

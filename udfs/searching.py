@@ -1,5 +1,6 @@
 """What the search functions share: a model on a source, and which of its rows to read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,7 +74,12 @@ class Searched:
             yield Read("among", sink)
         elif not (table and Slot.suits(space, **table)):
             yield Read("all", sink)
-        elif index := (slot := Slot(self.statement, self.entry, space, self.reader, **table)).index():
+        else:
+            slot = Slot(self.statement, self.entry, space, self.reader, **table)
+            yield from self._feed_through(slot, stream, sink)
+
+    def _feed_through(self, slot: Slot, stream: Stream, sink: Callable[[Batch], None]) -> Work:
+        if index := slot.index():
             rowids = index.shortlist(stream)
             yield Read("all", sink) if rowids is None else Read("rows", sink, rowids)
         elif slot.worth_filling(len(stream.queries) > FEW_QUERIES):
