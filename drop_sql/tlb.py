@@ -124,6 +124,7 @@ def _losses(rows: np.ndarray, a: np.ndarray, b: np.ndarray, across: np.ndarray) 
     kept /= length.astype(kept.dtype)[:, None]
     np.square(kept, out=kept)
     loss = np.subtract(1, np.sqrt(kept.cumsum(axis=1, out=kept), out=kept), out=kept).clip(0)
-    square, ones = loss * loss, np.ones(len(loss), loss.dtype)
-    powers = np.array([ones @ loss, ones @ square, ones @ (square * loss)], np.float64)
+    # Not by BLAS, whose matrix-vector sums depend on where the array lies in memory.
+    square = loss * loss
+    powers = np.array([loss.sum(0), square.sum(0), np.einsum("ij,ij->j", square, loss)], np.float64)
     return Evidence(len(loss), powers)

@@ -106,6 +106,10 @@ def test_versions(ecg):
         rows(ecg, "CALL drop_fit('ecg', model := 'ecg@4')")
 
 
+def test_refits_repeat_to_the_last_bit(ecg):
+    assert {record(ecg, "CALL drop_fit('ecg')")["version"] for _ in range(40)} == {1}
+
+
 def test_a_refit_keeps_columns_and_preparation(ecg):
     ecg.execute("CREATE TABLE t AS SELECT id AS key, series AS a, series[:50] AS b FROM ecg")
     with refused("2 series columns, a, b; choose with series := 'a'"):

@@ -40,8 +40,7 @@ def test_an_imported_model_gives_the_same_results(ecg, other, options):
     written = record(ecg, "CALL drop_export('ecg', 'm.parquet')")
     assert written == {"ref": "ecg@2", "path": os.path.realpath("m.parquet")}
     imported = record(other, "CALL drop_import('m.parquet')")
-    assert imported["exported_as"] == "ecg@2"
-    assert all(imported[name] == fitted[name] for name in fitted.keys() - {"version", "ref"})
+    assert imported == fitted | {"exported_as": "ecg@2"}
     assert rows(other, RESULTS, "ecg") == rows(ecg, RESULTS, "ecg")
     assert rows(other, SEARCH) == rows(ecg, SEARCH)
 

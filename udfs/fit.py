@@ -4,6 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from drop_sql import versions
 from drop_sql.fitting import check_table, fit_table
 from drop_sql.options import Options
 from drop_sql.record import Record
@@ -46,12 +47,7 @@ def plan_fit(
 
 
 def _with_preparation(settings: dict[str, Any], last: Record | None) -> dict[str, Any]:
-    """A refit keeps the last version's preparation unless it names another."""
-    kept: dict[str, Any] = {"normalize": "none", "missing": "skip", "length": None}
-    if last:
-        old = last.model.preparation
-        length = old.d if old.resample else None
-        kept = {"normalize": old.normalize, "missing": old.missing, "length": length}
+    kept = versions.inherited(last)
     left_out = {"normalize": None, "missing": None, "length": quoting.LEFT_OUT}
     return settings | {name: kept[name] for name in kept if settings[name] == left_out[name]}
 

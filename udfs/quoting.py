@@ -1,10 +1,7 @@
 """Users' text inside the SQL that we write."""
 
-import string
-
-LEFT_OUT = "*"  # the macros' default where NULL must not stand in for a missing argument
-
-_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+from drop_sql.names import LEFT_OUT as LEFT_OUT
+from drop_sql.names import folded as folded
 
 
 def name(*parts: str) -> str:
@@ -14,8 +11,3 @@ def name(*parts: str) -> str:
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
-
-
-def folded(text: str) -> str:
-    """Names compare as DuckDB's do: it ignores the case of ASCII letters only."""
-    return text.translate(_LOWER)

@@ -1,6 +1,5 @@
 """Writing models. Each change is one transaction of its own, and one runs at a time."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,7 +7,7 @@ from importlib import resources
 
 import duckdb
 
-from drop_sql import arguments
+from drop_sql import arguments, versions
 from drop_sql.errors import BadArgument, DamagedModel
 from drop_sql.record import Record
 
@@ -30,7 +29,7 @@ def save(statement: Statement, record: Record) -> tuple[Record, bool]:
     """
     with statement.session.write_lock:
         held = shelf.read_shelf(statement, statement.database)
-        _require_distinct(record.name, held.entries)
+        versions.require_distinct(record.name, held.entries)
         earlier = shelf.versions(held.entries, record.name)
         if earlier and (newest := intact(statement, earlier[-1], held)) and record.same_as(newest):
             return newest, earlier[-1] not in held.unstored
@@ -41,7 +40,7 @@ def save(statement: Statement, record: Record) -> tuple[Record, bool]:
                 if quoting.folded(name) == quoting.folded(record.name)
             ]
             name = earlier[-1].name if earlier else record.name
-            record = replace(record, name=name, version=max(used, default=0) + 1)
+            record = replace(record, name=name, version=versions.number(record, used))
             if held.state.readonly:
                 _unstored(statement, held).records.append(record)
             else:
@@ -109,14 +108,3 @@ def _tables_sql(database: str) -> str:
     """Qualified, since the database may itself be called drop_sql."""
     text = resources.files("drop_sql.sql").joinpath("tables.sql").read_text(encoding="utf-8")
     return text.replace("EXISTS drop_sql", f"EXISTS {quoting.name(database, 'drop_sql')}")
-
-
-def _require_distinct(name: str, entries: list[Entry]) -> None:
-    """A model called 'ecg@1' would hide version 1 of 'ecg'."""
-    for other in {entry.name for entry in entries}:
-        short, long = sorted(map(quoting.folded, (name, other)), key=len)
-        if re.fullmatch(re.escape(short) + "@[0-9]+", long):
-            raise BadArgument(
-                f"a model called '{name}' would clash with the versions of '{other}'; "
-                "choose another name with model :="
-            )
