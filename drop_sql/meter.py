@@ -30,6 +30,8 @@ class Meter:
             line = bar(label, done, seconds)[: shutil.get_terminal_size().columns - 1]
             self._width = max(self._width, len(line))
             _write(f"\r{line:{self._width}}\r")
+            if sys.stderr.isatty() and not getattr(sys.stderr, "write_through", True):
+                sys.stderr.write(ERASE_RIGHT)  # waits in the buffer for the next text
 
     def clear(self, late: bool = False) -> None:
         """If it is `late`, a prompt may be on the line by now, and must be left alone."""

@@ -46,9 +46,9 @@ class Watch:
                 self._start(running() or self._label or statement.jobs[-1].function)
 
         token = threads.watcher.set(pulse)
-        with self._lock:
-            self._calls += 1
         try:
+            with self._lock:
+                self._calls += 1
             if running():
                 pulse(self._done)
             yield
@@ -82,7 +82,7 @@ class Watch:
             while not over.wait(TICK):
                 self._cancelled |= pressed()
                 with self._lock:
-                    if over.is_set():
+                    if over.is_set() or not threading.main_thread().is_alive():
                         return
                     if self._calls:  # only then is the statement sure to be running
                         self._meter.show(self._label, self._done)

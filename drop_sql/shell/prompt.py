@@ -31,17 +31,20 @@ def interact(shell: Shell) -> None:
     )
     while True:
         try:
-            text = session.prompt()
+            _run(shell, session.prompt())
         except KeyboardInterrupt:
             continue
         except EOFError:
             return
-        try:
-            shell.run(text.splitlines(keepends=True))
-        except BrokenPipeError:
-            raise
-        except FAILURES as error:
-            report(error)
+
+
+def _run(shell: Shell, text: str) -> None:
+    try:
+        shell.run(text.splitlines(keepends=True))
+    except BrokenPipeError:
+        raise
+    except FAILURES as error:
+        report(error)
 
 
 def _history() -> History:

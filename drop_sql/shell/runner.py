@@ -89,17 +89,17 @@ class Shell:
                 with suppress(KeyboardInterrupt):
                     self.con.interrupt()
                     wait([future], timeout=0.05)
-            with suppress(duckdb.Error):  # any call of ours frees what the last one held
-                self.con.execute("FROM drop_models()").fetchall()
+            # Any call of ours frees what the last one held. It fails inside a transaction.
+            wait([self._worker.submit(lambda: self.con.sql("FROM drop_models()").fetchall())])
             raise
 
     def _dot(self, name: str, argument: str = "") -> None:
         match name, argument:
             case ".help", "":
                 print("\n".join(f"{usage:26}{text}" for usage, text in DOT_COMMANDS.items()))
-                print(f"\n{catalog.function_list(self.con)}")
+                print(f"\n{self._interruptibly(lambda: catalog.function_list(self.con))}")
             case ".help", _:
-                print(catalog.function_help(self.con, argument))
+                print(self._interruptibly(lambda: catalog.function_help(self.con, argument)))
             case ".tables", "":
                 self._statement(catalog.TABLES)
             case ".read", _ if argument:
