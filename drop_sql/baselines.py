@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import families, limits, paa
-from .basis import Basis, mean_of
+from .basis import Basis
 from .certificate import Certificate, Examiner
 from .families import Family
 from .lossless import rank_of
@@ -20,7 +20,7 @@ def baseline(examiner: Examiner, method: str, target: float, k: int | None = Non
     pool, trace = examiner.pool, Trace()
     x, dealt = pool.sample(pool.total)
     d = x.shape[1]
-    mean = np.zeros(d) if method == "svd" else mean_of(x)
+    mean = np.zeros(d) if method == "svd" else x[0] + (x - x[0]).mean(axis=0, dtype=np.float64)
 
     def finish(basis: Basis, certificate: Certificate) -> Outcome:
         return trace.finish(basis, certificate, dealt, len(x))

@@ -1,13 +1,14 @@
 """Step 2 of DROP: the principal components of a sample."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 import scipy.linalg
 
 from . import limits
 from .rows import norms, power_of_two, squares
-from .threads import parallel, spans
+from .threads import parallel, pulse, spans
 
 # A component that holds less of the first one's variance than this is float32's rounding noise.
 FLOAT32_FLOOR = 1e-6
@@ -35,7 +36,7 @@ class Basis:
 
     def misfit(self, x: np.ndarray) -> np.ndarray:
         """The share of each row's squared distance from the mean that the basis loses."""
-        centred = _centred(x, self.mean, self.weights.dtype)[0]
+        centred = _centred(x, self.weights.dtype.type, centre=True)[0]
         total = squares(centred)
         return (total - squares(centred @ self.weights.T)) / np.where(total > 0, total, 1)
 
@@ -98,10 +99,9 @@ def principal(
     rows, d = x.shape
     width = min(width, rows, d)
     require_room(width, d)
-    mean = mean_of(x) if centre else np.zeros(d)
-    centred, scale = _centred(x, mean, np.dtype(np.float64 if precise else np.float32))
+    centred, mean, scale = _centred(x, np.float64 if precise else np.float32, centre)
     if solver == "auto":
-        solver = "exact" if exact_work(rows, d) < 1.5 * halko_work(rows, d, width) else "halko"
+        solver = "exact" if exact_work(rows, d) < 2 * halko_work(rows, d, width) else "halko"
     if solver == "halko":
         weights, energy = _halko(centred, width, rng, start)
     else:
@@ -111,19 +111,19 @@ def principal(
     return Basis(mean, weights, ratio, float(np.sqrt(total / rows)) / scale)
 
 
-def mean_of(x: np.ndarray) -> np.ndarray:
-    """Averaged about the first row, so that an offset costs no digits."""
-    return x[0] + (x - x[0]).mean(axis=0, dtype=np.float64)
-
-
-def _centred(x: np.ndarray, mean: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, float]:
-    """`(x - mean) * scale` and the scale. Centring comes before any rounding or product."""
+def _centred(x: np.ndarray, dtype: type, centre: bool) -> tuple[np.ndarray, np.ndarray, float]:
+    """`(x - mean) * scale`, the mean and the scale. Subtracting comes before any rounding."""
     x = x.astype(np.promote_types(x.dtype, dtype), copy=False)
-    near = mean.astype(x.dtype)
-    centred = x - near
-    centred -= (mean - near).astype(x.dtype)
+    centred, mean = x, np.zeros(x.shape[1])
+    if centre:
+        centred = x - x[0]  # so that an offset costs the mean no digits
+        centred -= (shift := centred.mean(axis=0))
+        mean += x[0]
+        mean += shift
     scale = power_of_two(float(norms(centred).max()))
-    return (centred if scale == 1 else centred * np.float64(scale)).astype(dtype, copy=False), scale
+    if scale != 1:
+        centred = centred * np.float64(scale)
+    return centred.astype(dtype, copy=False), mean, scale
 
 
 def _orthonormal(columns: np.ndarray) -> np.ndarray:
@@ -145,7 +145,7 @@ def _halko(
 
 
 def _svd(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    _, singular, weights = scipy.linalg.svd(x, full_matrices=False, check_finite=False)
+    _, singular, weights = np.linalg.svd(x, full_matrices=False)
     return weights, singular**2
 
 
@@ -154,7 +154,11 @@ def _eigen(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     wide = len(x) < x.shape[1]
     tall = x.T if wide else x
     parts = spans(len(tall), len(tall) if tall.size * tall.shape[1] < 2e8 else -(-len(tall) // 2))
-    gram = sum(parallel(lambda part: tall[part].T @ tall[part], parts))
-    energy, vectors = scipy.linalg.eigh(gram, driver="evd", overwrite_a=True, check_finite=False)
+    gram = reduce(np.add, parallel(lambda part: tall[part].T @ tall[part], parts))
+    pulse()
+    if len(gram) > 2_048:  # slower, but it lets Python see Ctrl-C meanwhile
+        energy, vectors = np.linalg.eigh(gram)
+    else:
+        energy, vectors = scipy.linalg.eigh(gram, driver="evd", check_finite=False)
     energy, vectors = energy[::-1], np.ascontiguousarray(vectors.T[::-1])
     return (_orthonormal((vectors @ x).T).T if wide else vectors), energy

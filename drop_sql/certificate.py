@@ -10,6 +10,7 @@ from .sample import Pool
 from .tlb import FIRST_LOOK, Evidence, least_k, look
 
 MOST_PAIRS = 2**20
+MOST_WORK = 2e11  # about a second: no look that merely refines k costs more
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,12 @@ class Examiner:
             more = 3 * max(count, evidence.pairs)
             if evidence.exact or hoped is None or evidence.pairs == before or more > MOST_PAIRS:
                 break
-            work, seconds = more * (d + 8 * width) * 100, (perf_counter() - began) * more / count
-            in_hand = self.workload.thorough or 2 * more <= self.pool.spare
+            work, seconds = (
+                more * (100 * d + 800 * width + 2 * d * width),
+                (perf_counter() - began) * more / count,
+            )
+            at_hand = self.workload.thorough or 2 * more <= self.pool.spare
+            in_hand = at_hand and work <= MOST_WORK
             if k is not None and not (in_hand and self.workload.pays(k, hoped, work, seconds)):
                 break
             count = more

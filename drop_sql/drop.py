@@ -27,10 +27,10 @@ def drop(examiner: Examiner, target: float, carry: float = CARRY) -> Outcome:
         x = fresh if exhausted or not len(worst) else np.concatenate([fresh, worst])
 
         basis = principal(x, width, pool.rng, start=basis)
-        guess = probe.guess(basis.weights)
+        guess = probe.guess(basis.weights, basis.variance_ratio)
         if not basis.resolves(guess.k):
             basis = principal(x, width, pool.rng, precise=True)
-            guess = probe.guess(basis.weights)
+            guess = probe.guess(basis.weights, basis.variance_ratio)
 
         rows = _next_rows(dealt, min(guess.needed, d), guess.k is not None, pool.total)
         width = max(least_width, int(guess.needed if guess.k is None else 1.25 * guess.k + 8))

@@ -19,8 +19,8 @@ class Workload:
     def named(cls, name: str, rows: int) -> "Workload":
         if name == "smallest":
             return cls(lambda k: 1e30 * k, slack=0.003, thorough=True)
-        # All-rows k-NN: a subtraction, a product and a sum for each pair and dimension.
-        return cls(lambda k: 3 * rows**2 * k if name == "knn" else 0)
+        # All-rows k-NN: three operations a pair and dimension, at a quarter of a product's speed.
+        return cls(lambda k: 12 * rows**2 * k if name == "knn" else 0)
 
     def pays(self, k: float, hoped: float, work: float, seconds: float) -> bool:
         """The paper's equation 2: go on while the saving downstream exceeds a step's cost."""

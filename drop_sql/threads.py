@@ -36,7 +36,8 @@ def parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
 
     def run(index: int) -> Result:
         watch(index / len(items))
-        return work(items[index])
+        with one_blas_thread():
+            return work(items[index])
 
     if min(len(items), CORES) < 2:
         return [run(index) for index in range(len(items))]
@@ -45,36 +46,47 @@ def parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Resu
 
 
 @cache
-def _blas_libraries(_scipy_loaded: bool) -> list[Any]:
-    """Looking them up takes milliseconds; SciPy brings a second one when it loads."""
+def _blas_libraries(_scipy_loaded: bool) -> list[tuple[Any, bool]]:
+    """Each with whether its threads are the whole process's. SciPy brings one when it loads."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    return [(blas, getattr(blas, "threading_layer", None) == "pthreads") for blas in found]
+
+
+def _set_threads(library: Any, count: int) -> None:
+    # threadpoolctl heeds only the first thread that sets OpenBLAS's limit, and we run on many.
+    release = getattr(library, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    library.set_num_threads(count)
+    release(force=True)
 
 
 _lock = threading.Lock()
 _holders = 0
-_restore: list[tuple[Any, int]] = []
+_shared: list[tuple[Any, int]] = []
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """BLAS threads fight DuckDB's and ours, and their number changes the last bits of a basis.
 
-    The setting is process-wide, so it is restored only when its last holder leaves.
+    A process-wide setting is restored only when its last holder leaves.
     """
     global _holders
+    mine: list[tuple[Any, int]] = []
     with _lock:
-        for library in _blas_libraries("scipy.linalg" in sys.modules):
+        for library, process_wide in _blas_libraries("scipy.linalg" in sys.modules):
             if (threads := library.get_num_threads()) != 1:
-                _restore.append((library, threads))
-                library.set_num_threads(1)
+                (_shared if process_wide else mine).append((library, threads))
+                _set_threads(library, 1)
         _holders += 1
     try:
         yield
     finally:
         with _lock:
             _holders -= 1
-            while _restore and not _holders:
-                library, threads = _restore.pop()
-                library.set_num_threads(threads)
+            while not _holders and _shared:
+                mine.append(_shared.pop())
+            for library, threads in mine:
+                _set_threads(library, threads)

@@ -64,7 +64,7 @@ def measure(rows: np.ndarray, pairs: Pairs, weights: np.ndarray, exact: bool = F
     """Pairs at distance 0, or with a NULL series, are left out."""
     dtype = np.float64 if exact else np.float32
     across = np.ascontiguousarray(weights.T, dtype)
-    size = max(CACHED // rows.shape[1], min(len(weights), 256), 16)
+    size = max(CACHED // rows.shape[1], min(len(weights), 256), 32)
 
     def part(span: slice) -> Evidence:
         a, b = pairs[0][span], pairs[1][span]
@@ -100,8 +100,14 @@ class Probe:
         self._pairs = pool.pairs(PROBE_PAIRS)
         self._rows, self._target = pool.rows, target
 
-    def guess(self, weights: np.ndarray) -> Guess:
-        curve = measure(self._rows, self._pairs, weights).mean
+    def guess(self, weights: np.ndarray, variance_ratio: np.ndarray | None = None) -> Guess:
+        """The variance tells how much of a wide basis is worth trying first."""
+        likely = len(weights)
+        if variance_ratio is not None:
+            likely = 32 + 3 * int(np.searchsorted(variance_ratio.cumsum(), self._target**2)) // 2
+        curve = measure(self._rows, self._pairs, weights[:likely]).mean
+        if curve[-1] < self._target and likely < len(weights):
+            curve = measure(self._rows, self._pairs, weights).mean
         if k := least_k(curve, self._target):
             spare = (curve[k - 1] - self._target) / (curve[k - 1] - curve[k - 2]) if k > 1 else 0
             return Guess(k, k - spare, float(curve[k - 1]))
@@ -122,9 +128,14 @@ def _losses(rows: np.ndarray, a: np.ndarray, b: np.ndarray, across: np.ndarray) 
         difference, length = difference / length[:, None], np.ones(len(length))
     kept = difference.astype(across.dtype, copy=False) @ across
     kept /= length.astype(kept.dtype)[:, None]
-    np.square(kept, out=kept)
-    loss = np.subtract(1, np.sqrt(kept.cumsum(axis=1, out=kept), out=kept), out=kept).clip(0)
-    # Not by BLAS, whose matrix-vector sums depend on where the array lies in memory.
-    square = loss * loss
-    powers = np.array([loss.sum(0), square.sum(0), np.einsum("ij,ij->j", square, loss)], np.float64)
+    ratio = np.sqrt(_running_sums(np.square(kept, out=kept)))
+    loss = np.subtract(1, np.minimum(ratio, 1, out=ratio), out=ratio)
+    square, ones = loss * loss, np.ones(len(loss), loss.dtype)
+    powers = np.array([ones @ loss, ones @ square, ones @ (square * loss)], np.float64)
     return Evidence(len(loss), powers)
+
+
+def _running_sums(x: np.ndarray) -> np.ndarray:
+    """Along each row. For short rows a product is several times faster than cumsum."""
+    width = x.shape[1]
+    return x @ np.tri(width, dtype=x.dtype).T if width <= 128 else x.cumsum(axis=1, out=x)

@@ -25,7 +25,7 @@ def number(record: Record, used: Iterable[int]) -> int:
 
 def require_distinct(name: str, entries: list[Entry]) -> None:
     """A model called 'ecg@1' would hide version 1 of 'ecg'."""
-    for other in {entry.name for entry in entries}:
+    for other in {entry.name for entry in entries if "@" in entry.name + name}:
         short, long = sorted(map(folded, (name, other)), key=len)
         if re.fullmatch(re.escape(short) + "@[0-9]+", long):
             raise BadArgument(

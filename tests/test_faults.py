@@ -12,8 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 import duckdb
 import pytest
 from helpers import create, record, refused, rows, value, walks
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import drop_sql
+from drop_sql.threads import one_blas_thread
 
 FINGERPRINT = "SELECT sum(hash(t)) FROM t"
 unix = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
@@ -200,3 +202,17 @@ for call in ("drop_knn_join('t', k := 100000)", "drop_knn_join('t', 't', 100000)
     messages = output(script, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}).splitlines()
     assert len(messages) == 5
     assert all("over the limit" in message or "to 65,536" in message for message in messages)
+
+
+def test_blas_is_held_to_one_thread_from_any_thread_and_then_restored():
+    def counts():
+        return [found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"]
+
+    def inside():
+        with one_blas_thread():
+            return counts()
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        before = counts()
+        assert set(pool.submit(inside).result()) == set(inside()) == {1}
+        assert counts() == before

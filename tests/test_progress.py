@@ -9,13 +9,13 @@ import duckdb
 import heartbeats
 import pytest
 import terminal
-from drop_sql.udfs import fit
 from helpers import refused, rows, value
 from terminal import CTRL_C, last_line
 
 from drop_sql import meter, threads
 from drop_sql.errors import BadSeries
 from drop_sql.search.stream import Stream
+from drop_sql.udfs import fit
 
 
 class Screen(io.StringIO):

@@ -11,8 +11,10 @@ from helpers import create, matrix, refused, rows, value, walks
 from sklearn.cluster import DBSCAN
 
 import drop_sql
-from drop_sql.search import stream, sweep
+from drop_sql.search import leaves, stream, sweep
 from drop_sql.search.bounds import Coder
+from drop_sql.search.sketch import Asked, Sketch
+from drop_sql.search.space import Space
 from drop_sql.udfs import cache, join
 
 ROWS, D = 2_500, 48
@@ -53,6 +55,8 @@ def small(monkeypatch, path):
     monkeypatch.setattr(sweep, "TILE", 2**13)
     monkeypatch.setattr(stream, "FEW_NUMBERS", 2**9)
     monkeypatch.setattr(join, "STREAMED", 20)
+    monkeypatch.setattr(leaves, "PLAIN", 300)
+    monkeypatch.setattr(Space, "coder_for", lambda space, *_: space.coder)
     with drop_sql.connect(path) as con:
         yield con
 
@@ -115,6 +119,11 @@ def test_bounds_hold_the_true_distance(kind, reduced):
     high = low + 4 * np.outer(residual, residual) + codes.slack + codes.slack[:, None]
     true = (((x.astype(float)[:, None] - x) * coder.scale) ** 2).sum(axis=2)
     assert (low <= true).all() and (true <= high).all()
+    if reduced:
+        hits = sweep.Hits(*np.indices(true.shape).reshape(2, -1), low.ravel(), high.ravel())
+        sharp = Sketch.of(coder, x, codes).sharpen(hits, Asked.of(coder, x, codes))
+        assert (sharp.low <= true.ravel()).all() and (true.ravel() <= sharp.high).all()
+        assert kind != "walks" or np.median((sharp.high - sharp.low) / (high - low).ravel()) < 0.2
 
 
 @pytest.mark.parametrize("kind", ["walks", "ties", "offset", "twins", "gaps"])

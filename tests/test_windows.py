@@ -3,8 +3,9 @@ from datetime import datetime
 import numpy as np
 import pyarrow as pa
 import pytest
-from drop_sql.udfs import windows
 from helpers import refused, rows, value
+
+from drop_sql.udfs import windows
 
 SIZES = {"a": 61, "b": 2, "c": 40}
 

@@ -42,7 +42,7 @@ class Slot:
         self._key = entry, space.exact, reader.relation.path, reader.series, reader.id
         # The weights, because a database that is attached anew may reuse a model's name.
         self._seen = rows, last, space.model.weights[0].tobytes()
-        self._bytes = Index.bytes_for(rows, space.coder.width)
+        self._bytes = Index.bytes_for(rows, space.coder.width, space.d)
         self._stamp = self._stamp_by(database.as_first_seen(statement, self._database))
 
     @staticmethod

@@ -8,6 +8,12 @@ from .session import Statement
 
 # A file's time moves in ticks, so a second write within the tick would leave it as it is.
 FINE_TICK, COARSE_TICK = 0.02, 2.0
+# Run on each link, as it is asked in every statement and planning is nine tenths of its cost.
+# Updates, deletes and ALTERs stay in undo buffers while any transaction may need them.
+PREPARE = """PREPARE look AS
+    SELECT NULL, NULL, memory_usage_bytes + temporary_storage_bytes, NULL, NULL
+    FROM duckdb_memory() WHERE tag = 'TRANSACTION'
+    UNION ALL SELECT database_name, type, database_oid, readonly, path FROM duckdb_databases()"""
 
 
 class Database(NamedTuple):
@@ -33,22 +39,17 @@ class Database(NamedTuple):
 
 
 def look(statement: Statement, name: str) -> Database:
-    # Updates, deletes and ALTERs stay in undo buffers while any transaction may need them.
-    undo, *databases = statement.ask(
-        """SELECT NULL, NULL, memory_usage_bytes + temporary_storage_bytes, NULL, NULL
-        FROM duckdb_memory() WHERE tag = 'TRANSACTION'
-        UNION ALL
-        SELECT database_name, type, database_oid, readonly, path FROM duckdb_databases()"""
-    )
-    missing = (name, None, 0, False, None)
-    _, type, oid, readonly, path = next((row for row in databases if row[0] == name), missing)
+    with statement.session.link_lock:
+        found = {row[0]: row[1:] for row in statement.link.execute("EXECUTE look").fetchall()}
+    type, oid, readonly, path = found.get(name, (None, 0, False, None))
     log_size = ""
     if type == "duckdb" and path and not readonly and oid != statement.session.home_oid:
         # ATTACH … (RECOVERY_MODE no_wal_writes) shows only here, in text too coarse past 1 MiB.
         sizes = dict(statement.ask("SELECT database_name, wal_size FROM pragma_database_size()"))
         log_size = sizes[name]
         path = path if log_size.endswith(("bytes", "KiB")) else None
-    return Database(oid, readonly, path if type == "duckdb" else None, log_size, undo[2] == 0)
+    quiet = found[None][1] == 0
+    return Database(oid, readonly, path if type == "duckdb" else None, log_size, quiet)
 
 
 def as_first_seen(statement: Statement, name: str) -> Database:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from drop_sql.errors import BadArgument
+from drop_sql.search.stream import Stream
 from drop_sql.series import Series
 from drop_sql.table import Batch
 from drop_sql.threads import one_blas_thread
@@ -25,6 +26,7 @@ class Read(NamedTuple):
     kind: str  # the name of one of the plan's reads
     sink: Callable[[Batch], None]  # gets the rows, in no order, from several threads at once
     rowids: np.ndarray | None = None
+    lone: Stream | None = None  # of one query, so that the SQL may drop rows beyond its reach
 
 
 WAIT = Read("wait", lambda _: None)  # nothing to read, but DuckDB may be interrupted meanwhile

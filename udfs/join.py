@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from drop_sql.search.join import join
 from drop_sql.search.nearest import Neighbours, require_room
-from drop_sql.search.stream import Stream
+from drop_sql.search.stream import FEW_QUERIES, Stream
 
 from . import quoting
 from .background import in_background
@@ -41,8 +41,9 @@ def plan(
         reader, job = found.reader, Job(statement, "drop_knn_join", partial(_join, found))
         read, restored = _queries(found, name, relation, query_id, query_series)
         stages = [{"queries": read}, {"all": reader.all, "among": reader.among}]
-        if reader.has_rowids:
+        if found.indexable:
             stages[1]["rows"] = lambda gate: reader.at(wanted_rowids(statement, job, gate))
+            stages.insert(1, {"index": reader.all})
         table = found.signals
     options = (
         "(SELECT {'k': _k, 'exclude': _exclude, 'exact': _exact, "
@@ -68,7 +69,7 @@ def _queries(
     def read(gate: str) -> str:
         return (
             f"SELECT row_number() OVER () AS position, ' ' || {id}::VARCHAR AS id, "
-            f"{series}::DOUBLE[] AS series, NULL AS misfit FROM {table} AS _q WHERE {gate}"
+            f"{series} AS series, NULL AS misfit FROM {table} AS _q WHERE {gate}"
         )
 
     return read, f"cast_to_type(query_id.text[2:], (SELECT {id} FROM {table} AS _q LIMIT 0))"
@@ -78,11 +79,12 @@ def _join(found: Searched, given: dict[str, Any]) -> Work:
     space, goal = found.space(given["exact"]), found.goal(given["k"], given["exclude"])
     yield Read("queries", holder := found.holder(space))
     queries = holder.held()
-    if given["table"] and not among_given(given["among"]):
-        require_room(len(queries.x) * min(goal.k or 0, given["table"]["rows"]))
-    if len(queries.x) <= STREAMED:
+    if not among_given(given["among"]):
+        require_room(len(queries.x) * min(goal.k or 0, found.reader.relation.size or 0))
+    # A small source is one batch, which a stream would search on one core.
+    if len(queries.x) <= (FEW_QUERIES if found.small else STREAMED):
         stream = Stream(space, queries.x, goal)
-        yield from found.feed(stream, given)
+        yield from found.feed(stream, given, twice=True)
         return _table(queries, stream.result())
     yield Read("among" if among_given(given["among"]) else "all", holder := found.holder(space))
     rows = holder.held()

@@ -7,9 +7,12 @@ from typing import Any
 
 import duckdb
 
+from drop_sql.errors import DropError
+
 from . import (
     catalog,
     compare,
+    database,
     dbscan,
     embed,
     files,
@@ -111,10 +114,12 @@ def _link(session: Session, con: duckdb.DuckDBPyConnection, connection: str) -> 
     def sentinel() -> int:
         return 0
 
-    link = session.links[connection] = con.cursor()
+    link = con.cursor()
     link.begin()
     link.create_function("_drop_sentinel", sentinel, [], link.sqltype("INTEGER"))
     link.rollback()
+    link.execute(database.PREPARE).fetchall()
+    session.links[connection] = link
     for watched in (con, sentinel):
         weakref.finalize(watched, session.forget, connection).atexit = False
 
@@ -124,7 +129,9 @@ def _persist(cursor: duckdb.DuckDBPyConnection) -> None:
         """SELECT readonly, EXISTS (FROM duckdb_functions() WHERE function_name = 'drop_fit')
         FROM duckdb_databases() WHERE database_name = current_database()"""
     ).fetchall()
-    if not (readonly and stored):
+    if readonly and not stored:
+        raise DropError("register: the database is read-only; persist once while it is writable")
+    if not readonly:
         cursor.execute(f"BEGIN; {_macros()} COMMIT").fetchall()
 
 

@@ -20,6 +20,7 @@ class Session:
         self.home, self.home_oid = home, home_oid  # the database that the instance was opened on
         self.links: dict[str, duckdb.DuckDBPyConnection] = {}  # by registered connection's id
         self.write_lock, self.cache_lock = threading.RLock(), threading.RLock()
+        self.link_lock = threading.Lock()  # for running a statement on a link itself
         self.writes = 0
         self.shelves: dict[str, Any] = {}  # by database: see `store`
         self.unstored: dict[int, Any] = {}  # by read-only database: see `store`
@@ -64,14 +65,18 @@ class Statement:
     memo: dict[Any, Any] = field(default_factory=dict)  # what must not change within a statement
     lock: threading.RLock = field(default_factory=threading.RLock)
 
+    @property
+    def link(self) -> duckdb.DuckDBPyConnection:
+        """Our own cursor of the calling connection or, for a cursor's call, of any other."""
+        links = dict(self.session.links)
+        if link := links.get(self.connection) or next(iter(links.values()), None):
+            return link
+        raise DropError("the registering connection is closed; call drop_sql.register(con)")
+
     @contextmanager
     def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """For model tables only: it commits on its own and misses what the caller alone sees."""
-        links = dict(self.session.links)
-        link = links.get(self.connection) or next(iter(links.values()), None)
-        if link is None:
-            raise DropError("the registering connection is closed; call drop_sql.register(con)")
-        with link.cursor() as cursor:
+        with self.link.cursor() as cursor:
             yield cursor
 
     def ask(self, sql: str) -> list[Any]:

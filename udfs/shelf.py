@@ -1,6 +1,6 @@
 """Reading models: which versions a database holds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import duckdb
 
@@ -10,7 +10,7 @@ from drop_sql.names import versions as versions
 from drop_sql.record import Record, require_format
 
 from . import database, quoting
-from .session import Statement
+from .session import Session, Statement
 
 
 @dataclass
@@ -38,17 +38,37 @@ def table(name: str, which: str = "models") -> str:
 
 def read_shelf(statement: Statement, name: str) -> Shelf:
     """The models of database `name` now: read again unless nothing was committed since."""
-    session = statement.session
-    # Our own commits are counted too: one is in the log a moment before it can be seen.
-    writes, state = session.writes, database.as_first_seen(statement, name)
-    stamp = (*files, writes) if (files := state.stamp()) else None
-    kept = session.shelves.get(name)
+    session, state = statement.session, database.as_first_seen(statement, name)
+    stamp, kept = _stamp(session, state), session.shelves.get(name)
     if kept and stamp and kept.stamp == stamp:
         return kept
-    records = {Entry.of(r, name): r for r in session.unstored.get(state.oid, Unstored()).records}
-    entries = sorted([*_entries(statement, name), *records], key=lambda e: (e.name, e.version))
-    session.shelves[name] = shelf = Shelf(state, stamp, entries, records, set(records))
+    unstored = session.unstored.get(state.oid, Unstored())
+    records = {Entry.of(record, name): record for record in unstored.records}
+    entries = sorted([*_entries(statement, name), *records], key=_order)
+    shelf = Shelf(state, stamp, entries, records, set(records))
+    session.shelves[name] = shelf
     return shelf
+
+
+def added(statement: Statement, before: Shelf, record: Record) -> None:
+    """Spare the next statement reading back the model that was just stored."""
+    session, entry = statement.session, Entry.of(record, statement.database)
+    session.shelves[entry.database] = replace(
+        before,
+        stamp=_stamp(session, before.state),
+        entries=sorted([*before.entries, entry], key=_order),
+        records={entry: record},
+    )
+
+
+def _stamp(session: Session, state: database.Database) -> tuple[object, ...] | None:
+    """Our own commits are counted too: one is in the log a moment before it can be seen."""
+    writes = session.writes
+    return (*files, writes) if (files := state.stamp()) else None
+
+
+def _order(entry: Entry) -> tuple[str, int]:
+    return entry.name, entry.version
 
 
 def shelf(statement: Statement, name: str) -> Shelf:

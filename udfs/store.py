@@ -33,22 +33,25 @@ def save(statement: Statement, record: Record) -> tuple[Record, bool]:
         earlier = shelf.versions(held.entries, record.name)
         if earlier and (newest := intact(statement, earlier[-1], held)) and record.same_as(newest):
             return newest, earlier[-1] not in held.unstored
-        with _transaction(statement) as cursor:
-            used = [entry.version for entry in earlier] + [
-                version
-                for name, version in _deleted(statement, held)
-                if quoting.folded(name) == quoting.folded(record.name)
-            ]
-            name = earlier[-1].name if earlier else record.name
-            record = replace(record, name=name, version=versions.number(record, used))
+        used = [entry.version for entry in earlier] + [
+            version
+            for name, version in _deleted(statement, held)
+            if quoting.folded(name) == quoting.folded(record.name)
+        ]
+        name = earlier[-1].name if earlier else record.name
+        record = replace(record, name=name, version=versions.number(record, used))
+        with _writing(statement) as cursor:
             if held.state.readonly:
                 _unstored(statement, held).records.append(record)
-            else:
-                if not held.entries:
-                    cursor.execute(_tables_sql(statement.database))
-                rows = cursor.from_arrow(record.to_arrow().__arrow_c_stream__())
-                rows.insert_into(shelf.table(statement.database))
-    return record, not held.state.readonly
+                return record, False
+            if not held.entries:
+                cursor.execute(f"BEGIN; {_tables_sql(statement.database)}")
+            rows = cursor.from_arrow(record.to_arrow().__arrow_c_stream__())
+            rows.insert_into(shelf.table(statement.database))
+            if not held.entries:
+                cursor.commit()
+        shelf.added(statement, held, record)
+    return record, True
 
 
 def delete(statement: Statement, ref: object) -> int:
@@ -59,7 +62,8 @@ def delete(statement: Statement, ref: object) -> int:
         doomed = shelf.meant(held.entries, ref)
         if held.state.readonly and not held.unstored.issuperset(doomed):
             raise BadArgument(f"'{ref}' is stored in a read-only database; open it for writing")
-        with _transaction(statement) as cursor:
+        with _writing(statement) as cursor:
+            cursor.begin()
             for entry in doomed:
                 key = entry.name, entry.version
                 if held.state.readonly:
@@ -69,6 +73,7 @@ def delete(statement: Statement, ref: object) -> int:
                     where = "WHERE model = ? AND version = ?"
                     cursor.execute(f"DELETE FROM {shelf.table(home)} {where}", key)
                     cursor.execute(f"INSERT INTO {shelf.table(home, 'deleted')} VALUES (?, ?)", key)
+            cursor.commit()
         cache.forget(statement.session, doomed)
     return len(doomed)
 
@@ -82,12 +87,10 @@ def intact(statement: Statement, entry: Entry, held: Shelf | None = None) -> Rec
 
 
 @contextmanager
-def _transaction(statement: Statement) -> Iterator[duckdb.DuckDBPyConnection]:
+def _writing(statement: Statement) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
         with statement.cursor() as cursor:  # closing it rolls back
-            cursor.begin()
             yield cursor
-            cursor.commit()
     finally:
         statement.session.writes += 1
 

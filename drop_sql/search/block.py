@@ -7,7 +7,7 @@ from ..rows import distances, twins
 from .bounds import Coder, Codes
 from .leaves import Leaves
 from .nearest import Nearest, id_order
-from .sweep import Allowed, Hits, kth, sweep
+from .sweep import Allowed, Hits, in_two_steps, sweep
 
 # Measuring a pair costs as much as bounding about this many on all their coordinates.
 MEASURE_COST = 100
@@ -43,19 +43,15 @@ class Block:
         """Add each query's `count` nearest rows to `nearest`; gives the pairs measured."""
         limit, measured = self.coder.limit(nearest.reach), 0
 
-        def measure(hits: Hits) -> int:
+        def measure(hits: Hits) -> None:
+            nonlocal measured
             found = distances(self.x, hits.row, queries, hits.query)
             nearest.add(hits.query, hits.row, found, self.ids)
             np.minimum(limit, self.coder.limit(nearest.reach), out=limit)
-            return len(found)
+            measured += len(found)
 
         for hits in sweep(self.leaves, codes, limit, count, allowed):
-            if count and len(hits.row) > 2 * count * len(queries):
-                # True distances to the likeliest rows beat any upper bound.
-                likeliest = hits.low <= kth(hits.query, hits.low, count, len(queries))[hits.query]
-                measured += measure(hits.where(likeliest))
-                hits = hits.where(~likeliest & (hits.low < limit[hits.query]))
-            measured += measure(hits)
+            in_two_steps(measure, hits, limit, count)
         return measured
 
 
@@ -64,8 +60,10 @@ def _without_surplus_twins(
 ) -> np.ndarray | None:
     """Equal rows tie for every query, so only their lowest ids can matter. None: keep all."""
     enough = need + 8  # a few more cost less than looking
-    sizes = np.sort(codes.slack[np.isfinite(codes.slack)])  # equal rows have equal norms
-    if len(sizes) <= enough or not (sizes[enough:] == sizes[:-enough]).any():
+    # Equal rows have equal codes, and few others have these three sum alike.
+    marks = codes.values[:, [0, codes.values.shape[1] // 2, -1]].sum(axis=1, dtype=np.float64)
+    marks = np.sort(marks[np.isfinite(codes.slack)])
+    if len(marks) <= enough or not (marks[enough:] == marks[:-enough]).any():
         return None
     group = twins(x)
     order = np.lexsort((id_order(ids), group))

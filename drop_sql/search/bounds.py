@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import blocks, power_of_two, squares, usable
+from ..rows import blocks, coordinates, power_of_two, squares, usable
 
 UNIT = 2.0**-24  # float32's relative rounding error
 TINY = 1e-30  # covers all underflow
@@ -41,7 +41,7 @@ class Coder:
         self._dtype: type = np.float32
         if self.reduces and self.margin > WORST_FLOAT32:
             self.margin, self._dtype = products, np.float64
-        self._across = None if basis is None else np.ascontiguousarray(basis.T, self._dtype)
+        self._basis = np.ascontiguousarray([] if basis is None else basis, self._dtype)
 
     def __call__(self, x: np.ndarray) -> Codes:
         values = np.zeros((len(x), self.width + 2), np.float32)
@@ -51,25 +51,36 @@ class Coder:
             for block in blocks(len(x), min(x.shape[1], 256)):
                 y = self._centred(x[block])
                 size[block] = squares(y)
-                z[block] = y if self._across is None else y @ self._across
+                z[block] = coordinates(y, self._basis) if self.reduces else y
             if self.reduces:
                 left = np.maximum(size - squares(z), 0)
                 values[:, -2] = np.sqrt(left + self.margin * size + TINY)
             values[:, -1] = size * (1 - self.margin) - TINY
-            slack = (2.1 * self.margin * size + 4 * TINY).astype(np.float32)
+            slack = self._slack(size)
         if len(odd := np.flatnonzero(~(size < HUGE))):
             values[odd], slack[odd] = 0, np.inf
             values[odd, -1] = np.where(usable(x[odd]), -NO_LIMIT, 3 * NO_LIMIT)
         return Codes(values, slack)
 
-    def screen(self, x: np.ndarray, queries: Codes, limit: np.ndarray) -> np.ndarray:
-        """The rows that may be within a query's limit. For a few queries, coding costs more."""
+    def residuals(self, x: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """What the codes `values` of the rows `x` leave out, in float32."""
+        kept = values[:, :-2].astype(self._dtype, copy=False) @ self._basis
+        return np.subtract(self._centred(x), kept, out=kept).astype(np.float32, copy=False)
+
+    def screen(
+        self, x: np.ndarray, queries: Codes, limit: np.ndarray, count: int | None
+    ) -> np.ndarray:
+        """The rows that `sweep` would give some query, without the cost of coding them."""
         with np.errstate(invalid="ignore", over="ignore"):
             y = self._centred(x)
             size = squares(y)
             low = size * np.float32(1 - self.margin) - 2 * (queries.values[:, :-2] @ y.T)
-            far = low - np.float32(TINY) >= (limit - queries.values[:, -1])[:, None]
-            return np.flatnonzero(~(far.all(axis=0) & (size < HUGE)))
+            low += queries.values[:, -1:] - np.float32(TINY)
+            low[:, ~(size < HUGE)] = np.nan
+            if count and 4 * count * len(limit) < np.count_nonzero(low < limit[:, None]):
+                high = np.partition(low + self._slack(size), count - 1)[:, count - 1]
+                limit = np.fmin(limit, high + queries.slack)
+            return np.flatnonzero(~(low >= limit[:, None]).all(axis=0))
 
     def limit(self, reach: np.ndarray) -> np.ndarray:
         """Rows within the distance `reach` have lower bounds below this."""
@@ -80,6 +91,9 @@ class Coder:
     def reach(self, limit: np.ndarray) -> np.ndarray:
         """Rows whose upper bounds are at most `limit` are within this distance."""
         return np.where(limit < NO_LIMIT, np.sqrt(limit, dtype=np.float64) / self.scale, np.inf)
+
+    def _slack(self, size: np.ndarray) -> np.ndarray:
+        return (2.1 * self.margin * size + 4 * TINY).astype(np.float32)
 
     def _centred(self, x: np.ndarray) -> np.ndarray:
         if self._dtype is np.float64:

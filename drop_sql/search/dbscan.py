@@ -11,12 +11,11 @@ from ..rows import distances, twins, usable
 from ..threads import parallel, spans
 from .block import MEASURE_COST
 from .bounds import Coder
-from .index import GROUP
 from .join import PILOT, parts_within
 from .leaves import Leaves
 from .nearest import id_order
 from .space import Space
-from .sweep import sweep
+from .sweep import GROUP, Allowed, sweep
 
 NOISE = -1
 
@@ -59,9 +58,8 @@ def _link(
     def edges(coder: Coder, leaves: Leaves, group: np.ndarray, add: bool) -> int:
         limit, measured = coder.limit(np.full(len(group), eps)), 0
         surely = limit[0] * np.float32(1 - 1e-5) if limit[0] > 1e-20 else 0
-        for hits in sweep(
-            leaves, coder(x[group]), limit, None, lambda q, row: group[q] < held[row]
-        ):
+        later = Allowed(lambda query, row: group[query] < held[row])
+        for hits in sweep(leaves, coder(x[group]), limit, None, later):
             a, b = group[hits.query], held[hits.row]
             matter = graph.matter(a, b)
             near, unsure = matter & (hits.high < surely), matter & ~(hits.high < surely)
@@ -71,7 +69,8 @@ def _link(
                 graph.add(a[near], b[near])
         return measured
 
-    held, coder, pilot = points[part], space.coder, points[:: len(points) // PILOT + 1]
+    held, pilot = points[part], points[:: len(points) // PILOT + 1]
+    coder = space.coder_for(len(held), len(points))
     rows = x if len(held) == len(x) else x[held]
     leaves = Leaves(coder(rows), boxed=coder.reduces)
     if coder.reduces and edges(coder, leaves, pilot, False) > len(pilot) * len(held) / MEASURE_COST:

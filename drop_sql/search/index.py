@@ -1,71 +1,96 @@
 """A table's codes without its rows: it tells which few rows a search has to read."""
 
+import threading
+
 import numpy as np
 import pyarrow as pa
 
-from ..threads import CORES, parallel, spans
+from ..threads import parallel
 from .bounds import Codes
 from .leaves import Leaves
 from .nearest import Goal
+from .sketch import Asked, Sketch
+from .space import Space
 from .stream import Stream
-from .sweep import PENDING, sweep
+from .sweep import Hits, groups, in_two_steps, sweep, tightened
 
-GROUP = 512  # queries swept together
+
+class Builder:
+    """Codes a table of `rows` rows, which several threads may add in batches."""
+
+    def __init__(self, space: Space, rows: int) -> None:
+        self._coder, self._lock, self._count = space.coder, threading.Lock(), 0
+        self._ids: list[pa.Array] = []
+        self._columns = [
+            np.empty(rows, np.int64),
+            np.empty((rows, space.coder.width + 2), np.float32),
+            np.empty(rows, np.float32),
+            np.empty((rows, -(-space.d // 2)), np.uint8),
+            np.empty((rows, 4), np.float32),
+        ]
+
+    def add(self, x: np.ndarray, positions: np.ndarray, ids: pa.Array) -> Codes:
+        codes = self._coder(x)
+        with self._lock:
+            place, self._count = slice(self._count, self._count + len(x)), self._count + len(x)
+            if pa.types.is_integer(ids.type):  # only `exclude` needs them
+                self._ids.append(ids)
+        for column, part in zip(
+            self._columns, (positions, *codes, *Sketch.of(self._coder, x, codes))
+        ):
+            column[place] = part
+        return codes
+
+    def finish(self) -> "Index":
+        positions, values, slack, *sketch = (column[: self._count] for column in self._columns)
+        leaves = Leaves(Codes(values, slack), boxed=True)
+        return Index(positions, pa.chunked_array(self._ids, pa.int64()), leaves, Sketch(*sketch))
 
 
 class Index:
-    def __init__(self, parts: list[tuple[np.ndarray, pa.Array, Codes]]) -> None:
-        """From batches of positions, ids and codes. Empties the list."""
-        positions, ids, codes = zip(*parts)
-        parts.clear()
-        whole, codes = Codes(*map(np.concatenate, zip(*codes))), ()
-        self._leaves = Leaves(whole, boxed=True)
-        self._leaves.rows = np.concatenate(positions)[self._leaves.rows]
-        self._ids = pa.concat_arrays(ids) if pa.types.is_integer(ids[0].type) else ids[0][:1]
+    def __init__(
+        self, positions: np.ndarray, ids: pa.ChunkedArray, leaves: Leaves, sketch: Sketch
+    ) -> None:
+        self._positions, self._ids, self._leaves, self._sketch = positions, ids, leaves, sketch
         self._repeats: int | None = None
+        width, d = leaves.tiles.shape[1] - 2, 2 * sketch.nibbles.shape[1]
+        self.nbytes = self.bytes_for(len(positions), width, d)
 
     @staticmethod
-    def bytes_for(rows: int, width: int) -> int:
-        return rows * (4 * width + 28)
-
-    @property
-    def nbytes(self) -> int:
-        return self._leaves.nbytes + self._ids.nbytes
+    def bytes_for(rows: int, width: int, d: int) -> int:
+        return rows * (4 * width + d // 2 + 52)
 
     def shortlist(self, stream: Stream) -> np.ndarray | None:
         """The positions that `stream` must be fed; None if so many that a scan is faster."""
-        coder, nearest = stream.space.coder, stream.nearest
-        codes, count = stream.coded(coder), self._rows_needed(nearest.goal)
-        most = self._leaves.rows.size // 4
+        coder, reach = stream.space.coder, stream.nearest.reach
+        codes, count = stream.coded(coder), self._rows_needed(stream.nearest.goal)
+        most = len(self._positions) // 4
+
+        def for_group(group: np.ndarray) -> np.ndarray | None:
+            mine, limit = Codes(*(column[group] for column in codes)), coder.limit(reach[group])
+            asked = Asked.of(coder, stream.queries[group], mine)
+            kept: list[Hits] = []
+
+            def sharpen(hits: Hits) -> None:
+                kept[:] = [tightened([*kept, self._sketch.sharpen(hits, asked)], limit, count)]
+
+            for hits in sweep(self._leaves, mine, limit, count):
+                in_two_steps(sharpen, hits, limit, count)
+                if len(kept[0].row) > max(most, 4 * len(group) * (count or 0)):
+                    return None
+            reach[group] = np.minimum(reach[group], coder.reach(limit))
+            return kept[0].row if kept else np.empty(0, int)
+
         # Queries that are near each other visit the same leaves.
-        order = np.argsort(codes.values[:, 0])
-        size = min(GROUP, PENDING // (4 * (count or 1)), max(-(-len(order) // CORES), 16))
-        found: list[np.ndarray] = [np.empty(0, int)]
-
-        def sweep_group(part: slice) -> bool:
-            group, rows = order[part], np.empty(0, int)
-            limit = coder.limit(nearest.reach[group])
-            for hits in sweep(self._leaves, Codes(*(c[group] for c in codes)), limit, count):
-                rows = _distinct(np.concatenate([rows, hits.row]))
-                if len(rows) > most:
-                    return False
-            nearest.reach[group] = np.minimum(nearest.reach[group], coder.reach(limit))
-            found.append(rows)
-            return True
-
-        if not all(parallel(sweep_group, spans(len(order), size))):
+        found = parallel(for_group, groups(np.argsort(codes.values[:, 0]), count))
+        if any(rows is None for rows in found):
             return None
-        rows = _distinct(np.concatenate(found))
-        return rows if len(rows) <= most else None
+        rows = np.sort(np.concatenate(found))  # type: ignore[arg-type]
+        rows = rows[np.diff(rows, prepend=-1) > 0]  # np.unique hashes, which is far slower
+        return self._positions[rows] if len(rows) <= most else None
 
     def _rows_needed(self, goal: Goal) -> int | None:
         if goal.exclude is None or goal.depth is None:
             return goal.depth
         self._repeats = self._repeats or Goal(1, 0).rows_needed(self._ids)
         return goal.depth * (self._repeats or 1)
-
-
-def _distinct(rows: np.ndarray) -> np.ndarray:
-    """np.unique hashes, which is many times slower here."""
-    rows.sort()
-    return rows[np.append(True, rows[1:] != rows[:-1])] if len(rows) else rows

@@ -4,13 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from ..rows import usable
-from ..threads import CORES, parallel, spans
+from ..threads import parallel, spans
 from .block import MEASURE_COST, Block
 from .bounds import Coder
-from .index import GROUP
 from .nearest import Goal, Nearest, Neighbours, apart, require_room, whole_ids
 from .space import Space
-from .sweep import PENDING, Allowed
+from .sweep import Allowed, groups
 
 PILOT = 32  # queries that try the basis before the rest rely on it
 
@@ -39,23 +38,25 @@ def join(
     asked, searched = np.flatnonzero(usable(points)), len(x) if among is None else len(among)
     require_room(len(asked) * min(goal.k or 0, searched))
     count = goal.rows_needed(ids) or 1
-    size = min(GROUP, PENDING // (4 * min(count, searched + 1)), max(-(-len(asked) // CORES), 16))
-    groups = [asked[part] for part in spans(len(asked), size)]
-    states = [Nearest(goal, np.full(len(group), np.inf)) for group in groups]
+    sets = groups(asked, min(count, searched + 1))
+    states = [Nearest(goal, np.full(len(group), np.inf)) for group in sets]
     # A query's own row, or the ids that it excludes, may be the first of any set of twins.
-    need = count + own * (Goal(2, goal.exclude).rows_needed(ids) or 0)
+    refused = own * (Goal(1, goal.exclude).rows_needed(ids) or 1) * (2 * (goal.exclude or 0) + 1)
 
     def search(block: Block, rows: np.ndarray, group: np.ndarray, nearest: Nearest) -> int:
-        allowed = _others(group, rows, ids, goal.exclude) if own else None
+        allowed = _others(group, rows, ids, goal.exclude, refused) if own else None
         return block.search(nearest, points[group], block.coder(points[group]), count, allowed)
 
     def block_of(part: slice, rows: np.ndarray) -> Block:
         held, names = x[part] if among is None else x[rows], ids.take(rows)
 
         def coded(coder: Coder) -> Block:
-            return Block(held, names, coder, coder(held), need, boxed=True)
+            return Block(held, names, coder, coder(held), count + refused, boxed=True)
 
-        block, pilot = coded(space.coder), asked[:: len(asked) // PILOT + 1]
+        block, pilot = (
+            coded(space.coder_for(len(rows), len(asked))),
+            asked[:: len(asked) // PILOT + 1],
+        )
         if block.coder is space.full:
             return block
         measured = search(block, rows, pilot, Nearest(goal, np.full(len(pilot), np.inf)))
@@ -67,22 +68,24 @@ def join(
         block = block_of(part, rows)
 
         def one(number: int) -> Neighbours:
-            search(block, rows, groups[number], states[number])
+            search(block, rows, sets[number], states[number])
             if part.stop < searched:
                 return Neighbours.joined([])
             found, states[number] = states[number].result(), Nearest(goal, np.empty(0))
-            return found._replace(query=groups[number][found.query])
+            return found._replace(query=sets[number][found.query])
 
-        return parallel(one, range(len(groups)))
+        return parallel(one, range(len(sets)))
 
     results: list[Neighbours] = []
-    for part in parts_within(searched, space.d, room) if groups else []:
+    for part in parts_within(searched, space.d, room) if sets else []:
         results = visit(part)
     return Neighbours.joined(results)
 
 
-def _others(group: np.ndarray, rows: np.ndarray, ids: pa.Array, exclude: int | None) -> Allowed:
+def _others(
+    group: np.ndarray, rows: np.ndarray, ids: pa.Array, exclude: int | None, most: int
+) -> Allowed:
     if exclude is None:
-        return lambda query, row: group[query] != rows[row]
-    numbers = whole_ids(ids)
-    return lambda query, row: apart(numbers[group[query]], numbers[rows[row]], exclude)
+        return Allowed(lambda query, row: group[query] != rows[row], most)
+    own, numbers = whole_ids(ids)[group], whole_ids(ids)
+    return Allowed(lambda query, row: apart(own[query], numbers[rows[row]], exclude), most)

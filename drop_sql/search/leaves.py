@@ -5,6 +5,7 @@ import numpy as np
 from ..threads import parallel, spans
 from .bounds import NO_LIMIT, Codes
 
+PLAIN = 2_048  # rows in a leaf without a box
 BOXED = 8  # leading coordinates that are cut and boxed; later ones vary too little
 
 
@@ -12,7 +13,7 @@ class Leaves:
     def __init__(self, codes: Codes, boxed: bool) -> None:
         """Unless `boxed`, rows stay in their order: right for few queries, or a useless basis."""
         count, width = codes.values.shape
-        size = int(np.clip(2 * count**0.5, 128, 1_024)) if boxed else 1_024
+        size = int(np.clip(2 * count**0.5, 128, 1_024)) if boxed else PLAIN
         leaves = max(-(-count // size), 1)
         self.size = size = max(-(-count // leaves), 1)
         order = _arranged(codes.values[:, : min(BOXED, width - 2)], size) if boxed else None
@@ -29,10 +30,6 @@ class Leaves:
         self.tiles[-1, :, filler] = self.tiles[-1, :, :1]  # keeps the last box tight
         self.tiles[-1, -1, filler], self.slack[-1, filler] = 3 * NO_LIMIT, np.inf
         self._boxes = self._boxed(min(BOXED, width - 2)) if boxed and leaves > 2 else None
-
-    @property
-    def nbytes(self) -> int:
-        return self.tiles.nbytes + self.rows.nbytes + self.slack.nbytes
 
     def gaps(self, queries: Codes) -> np.ndarray | None:
         """A lower bound for each query and leaf, if there are boxes."""

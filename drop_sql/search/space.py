@@ -29,5 +29,11 @@ class Space:
         width = min(len(model.weights), max(model.k, model.d // 4))
         return self._coder(model.weights[:width]) if 2 * width <= model.d else self.full
 
+    def coder_for(self, rows: int, queries: int) -> Coder:
+        """`coder`, if projecting so many rows and queries costs clearly less than it saves."""
+        width = self.coder.width
+        narrow = 2 * (rows + queries) * self.d * width + rows * queries * width
+        return self.coder if narrow < 0.8 * rows * queries * self.d else self.full
+
     def _coder(self, basis: np.ndarray | None) -> Coder:
         return Coder(self.model.origin if self.exact else None, self.model.spread, self.d, basis)

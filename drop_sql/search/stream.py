@@ -5,9 +5,9 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from ..rows import distances, usable
+from ..rows import distances, norms, usable
 from .block import MEASURE_COST, Block
-from .bounds import Codes
+from .bounds import UNIT, Codes
 from .nearest import Goal, Nearest, Neighbours
 from .space import Space
 
@@ -34,20 +34,29 @@ class Stream:
         rows = np.arange(len(x))
         if 0 < asked <= FEW_QUERIES and x.size * asked > FEW_NUMBERS:
             full = self.space.full
-            rows = full.screen(x, self.coded(full), full.limit(self.nearest.reach))
-        if len(rows) * asked * x.shape[1] <= FEW_NUMBERS:
+            rows = full.screen(x, self.coded(full), full.limit(self.nearest.reach), count)
+        if len(rows) * asked * x.shape[1] <= FEW_NUMBERS or len(rows) <= 2 * (count or 0):
             if len(rows) and asked:
                 query, at = np.divmod(np.arange(asked * len(rows)), len(rows))
                 self._measure(x, ids, query, rows[at])
             return
         # Where the basis prunes too little, brute force is faster than measuring.
         allowance = asked * (self._rows / MEASURE_COST + 30 * (count or len(x)))
-        coder = self.space.coder if self._measured <= allowance else self.space.full
+        coder = self.space.full
+        if self._measured <= allowance:
+            coder = self.space.coder if codes else self.space.coder_for(self._rows + len(x), asked)
         if codes is None or coder is not self.space.coder:
             codes = coder(x)
         block = Block(x, ids, coder, codes, count, boxed=False)
         self._measured += block.search(self.nearest, self.queries, self.coded(coder), count)
         self._rows += len(x)
+
+    def float32_reach(self) -> float | None:
+        """For one query: no row is wanted whose distance, summed in float32, exceeds this."""
+        query = self.queries[0]
+        size = float(norms(query[None])[0])
+        reach = (self.nearest.reach[0] + 2 * UNIT * size) * (1 + (len(query) + 8) * UNIT) + 1e-18
+        return reach if reach < 1e18 else None  # past that, a row within reach could overflow
 
     def result(self) -> Neighbours:
         """Queries are numbered as they were given; a NULL series has no neighbours."""

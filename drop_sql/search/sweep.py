@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..threads import spans
+from ..threads import CORES, spans
 from .bounds import Codes
 from .leaves import Leaves
 
-TILE = 2**18  # bounds computed at a time
+GROUP = 512  # queries swept together
+TILE = 2**19  # bounds computed at a time
 PENDING = 2**20  # hits held before they are handed on
 
-# Which (query, row) pairs count at all. The arguments broadcast.
-Allowed = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+class Allowed(NamedTuple):
+    test: Callable[[np.ndarray, np.ndarray], np.ndarray]  # which (query, row) pairs count at all
+    most_refused: int = 0  # for any one query; it matters only under a `count`
 
 
 class Hits(NamedTuple):
@@ -40,21 +43,33 @@ def sweep(
     so many lie within it. The caller may lower it too, between batches.
     """
     weights = queries.as_queries()
-    pending: list[Hits] = []
-    held = 0
-    for leaf, query in _waves(leaves, queries, limit, count):
+    for leaf, query in _waves(leaves, queries, limit, count and _rank(count, allowed)):
+        pending: list[Hits] = []
+        held = 0
         for part in spans(len(leaf), TILE // leaves.size):
             hits = _hits(leaves, leaf[part], query[part], queries, weights, limit, count, allowed)
             pending.append(hits)
             held += len(hits.row)
-            if held > PENDING:
-                yield _tightened(pending, limit, count)
+            if held > PENDING or (held and part.stop == len(leaf)):
+                yield tightened(pending, limit, count)
                 pending, held = [], 0
-        if held:
-            pending = [_tightened(pending, limit, count)]
-            held = len(pending[0].row)
-    if held:
-        yield pending[0]
+
+
+def groups(queries: np.ndarray, count: int | None) -> list[np.ndarray]:
+    """The queries in sets that are swept together: for every core, and with room for the hits."""
+    size = min(GROUP, PENDING // (4 * (count or 1)), max(-(-len(queries) // CORES), 16))
+    return [queries[part] for part in spans(len(queries), size)]
+
+
+def in_two_steps(
+    examine: Callable[[Hits], None], hits: Hits, limit: np.ndarray, count: int | None
+) -> None:
+    """Examine each query's likeliest hits first, as that lowers `limit` for the others."""
+    if count and len(hits.row) > 2 * count * len(limit) + 200:
+        likeliest = hits.low <= kth(hits.query, hits.low, count, len(limit))[hits.query]
+        examine(hits.where(likeliest))
+        hits = hits.where(~likeliest & (hits.low < limit[hits.query]))
+    examine(hits)
 
 
 def kth(query: np.ndarray, values: np.ndarray, count: int, queries: int) -> np.ndarray:
@@ -101,33 +116,42 @@ def _hits(
     cuts = [0, *(np.flatnonzero(leaf[1:] != leaf[:-1]) + 1).tolist(), len(leaf)]
     for start, stop, at in zip(cuts, cuts[1:], leaf[cuts[:-1]].tolist()):
         np.matmul(asked[start:stop], leaves.tiles[at], out=tile[start:stop])
-    own, residual, slack = (
-        queries.values[query, -1],
-        queries.values[query, -2],
-        queries.slack[query],
-    )
+    own, slack = queries.values[query, -1], queries.slack[query]
+    residual = 4 * queries.values[query, -2]
+
+    def hits_at(near: np.ndarray) -> Hits:
+        flat = np.flatnonzero(near)
+        pair = flat // leaves.size
+        place = leaf[pair], flat - pair * leaves.size
+        low = tile.reshape(-1)[flat] + own[pair]
+        high = low + residual[pair] * leaves.tiles[:, -2][place] + slack[pair] + leaves.slack[place]
+        hits = Hits(query[pair], leaves.rows[place], low, high)
+        return hits.where(allowed.test(hits.query, hits.row)) if allowed else hits
+
     near = tile < (limit[query] - own)[:, None]
-    if count and 4 * count * len(leaf) < np.count_nonzero(near):
-        high = leaves.tiles[leaf, -2] * (4 * residual)[:, None]
-        high += tile
-        high += leaves.slack[leaf]
-        if allowed:
-            high[~allowed(query[:, None], leaves.rows[leaf])] = np.inf
-        best = high.min(axis=1) if count == 1 else np.partition(high, count - 1)[:, count - 1]
-        np.minimum.at(limit, query, best + own + slack)
+    if count and 4 * (rank := _rank(count, allowed)) * len(leaf) < np.count_nonzero(near):
+        # The limits are too loose: lower them by each query's likeliest few, and look again.
+        tightened([hits_at(tile <= _at_least(tile, rank)[:, None])], limit, count)
         near = tile < (limit[query] - own)[:, None]
-    flat = np.flatnonzero(near)
-    pair = flat // leaves.size
-    place = leaf[pair], flat - pair * leaves.size
-    low = tile.reshape(-1)[flat] + own[pair]
-    high = low + 4 * residual[pair] * leaves.tiles[:, -2][place] + slack[pair] + leaves.slack[place]
-    hits = Hits(query[pair], leaves.rows[place], low, high)
-    return hits.where(allowed(hits.query, hits.row)) if allowed else hits
+    return hits_at(near)
 
 
-def _tightened(pending: list[Hits], limit: np.ndarray, count: int | None) -> Hits:
+def _rank(count: int, allowed: Allowed | None) -> int:
+    """Among this many rows, `count` are allowed."""
+    return count + (allowed.most_refused if allowed else 0)
+
+
+def _at_least(tile: np.ndarray, rank: int) -> np.ndarray:
+    """For each row, a value that `rank` of its entries, and few more, do not exceed."""
+    folds = max(min(tile.shape[1] // (8 * rank), 16), 1)
+    width = tile.shape[1] // folds  # taking minima first is far cheaper than selecting among all
+    minima = tile[:, : folds * width].reshape(len(tile), folds, width).min(axis=1)
+    return np.partition(minima, rank - 1)[:, rank - 1]
+
+
+def tightened(pending: list[Hits], limit: np.ndarray, count: int | None) -> Hits:
+    """Lower `limit` by the upper bounds, and keep the hits that are still below it."""
     hits = Hits(*map(np.concatenate, zip(*pending))) if len(pending) > 1 else pending[0]
-    if not count or len(hits.row) <= count:
-        return hits
-    np.minimum(limit, kth(hits.query, hits.high, count, len(limit)), out=limit)
+    if count and len(hits.row) >= count:
+        np.minimum(limit, kth(hits.query, hits.high, count, len(limit)), out=limit)
     return hits.where(hits.low < limit[hits.query])
