@@ -28,15 +28,19 @@ def sentence_embeddings(count):
 
 def embedded(texts):
     from huggingface_hub import hf_hub_download
-    from onnxruntime import InferenceSession
+    from onnxruntime import InferenceSession, disable_telemetry_events
     from tokenizers import Tokenizer
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
+    disable_telemetry_events()
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json")).compile()
     model, parts = InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx")), []
     for start in range(0, len(texts), 128):
-        batch = tokenizer.encode_batch(texts[start : start + 128])
-        ids, mask = np.array([(text.ids, text.attention_mask) for text in batch]).swapaxes(0, 1)
+        batch = [tokenizer.encode(text).ids for text in texts[start : start + 128]]
+        ids = np.zeros((len(batch), max(map(len, batch))), np.int64)
+        for row, tokens in zip(ids, batch):
+            row[: len(tokens)] = tokens
+        ids = ids[:, ids.any(axis=0)]  # 0 is the padding token
+        mask = np.sign(ids)
         feed = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
         parts.append(np.einsum("ijk,ij->ik", model.run(None, feed)[0], mask.astype(np.float32)))
     x = np.vstack(parts)

@@ -78,6 +78,11 @@ def twins(x: np.ndarray) -> np.ndarray:
     return leader
 
 
+def is_in(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """np.isin, without going through all of `ordered` again for each batch of values."""
+    return ordered[np.searchsorted(ordered, values).clip(max=len(ordered) - 1)] == values
+
+
 def power_of_two(size: float) -> float:
     """A factor that brings `size` near 1 without rounding; 1 where float32 copes already."""
     if size == 0 or 1e-6 < size < 1e6:

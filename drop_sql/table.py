@@ -16,6 +16,9 @@ class Batch(NamedTuple):
     series: Series
     ids: pa.Array | None = None  # whole numbers, or a sort key, a space and the id as text
 
+    def take(self, rows: np.ndarray) -> "Batch":
+        return Batch(self.positions[rows], self.series.take(rows), self.ids and self.ids.take(rows))
+
     def prepared(self, preparation: Preparation, subject: str) -> np.ndarray:
         """`subject` opens the message for a wrong length, as in "model 'ecg' takes"."""
         try:

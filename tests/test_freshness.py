@@ -21,9 +21,9 @@ def indexes(monkeypatch):
     """Lets small tables be indexed, and lists each use of an index."""
     used, shortlist = [], Index.shortlist
 
-    def spy(index, stream):
+    def spy(index, *arguments):
         used.append(weakref.ref(index))
-        return shortlist(index, stream)
+        return shortlist(index, *arguments)
 
     monkeypatch.setattr(cache, "LARGE", 1)
     monkeypatch.setattr(Index, "shortlist", spy)

@@ -15,7 +15,7 @@ from drop_sql.search import leaves, stream, sweep
 from drop_sql.search.bounds import Coder
 from drop_sql.search.sketch import Asked, Sketch
 from drop_sql.search.space import Space
-from drop_sql.udfs import cache, join
+from drop_sql.udfs import cache, join, routes
 
 ROWS, D = 2_500, 48
 
@@ -169,6 +169,32 @@ def test_among_comes_before_the_top_k(con):
     for nothing in ("[]", "NULL", "[NULL]", "(SELECT list(id) FROM t WHERE id < 0)"):
         assert rows(con, f"FROM drop_knn('t', ?, among := {nothing})", query) == []
         assert rows(con, f"FROM drop_knn_join('t', among := {nothing})") == []
+
+
+@pytest.mark.parametrize("every", [2, 11, 400, 10_000])
+@pytest.mark.parametrize("kind", ["walks", "twins", "noise"])
+def test_among_on_a_large_table(small, monkeypatch, kind, every):
+    monkeypatch.setattr(routes, "FEW_MEMBERS", 20)
+    monkeypatch.setattr(routes, "MANY_MEMBERS", 500)
+    fitted(small, x := awkward(kind), tlb=0.9)
+    create(small, "q", x[:25])
+    small.execute("CREATE VIEW few AS FROM q LIMIT 6")
+    among = f"among := (SELECT list(id) FROM t WHERE id % {every} = {every - 1})"
+    ids = np.arange(ROWS)[every - 1 :: every]
+    expected = [naive.knn(x[ids], ids, query, 5) for query in x[:25]]
+    for _ in range(3):
+        found = rows(small, f"FROM drop_knn('t', ?, 5, {among})", x[0].tolist())
+        naive.assert_same(found, expected[0])
+    for sql in (
+        f"FROM drop_knn_join('t', 'few', 5, {among})",
+        f"FROM drop_knn_join('t', 'q', 5, {among})",
+        f"SELECT q.id, n.* FROM q, drop_knn('t', series, 5, {among}) n ORDER BY rank",
+        f"""SELECT q.id, n.* FROM q,
+            drop_knn('t', series, 5, {among[:-1]} AND t.id + q.id >= 0)) n ORDER BY rank""",
+    ):
+        found = by_query(rows(small, sql))
+        for query in range(6):
+            naive.assert_same(found.get(query, []), expected[query])
 
 
 def test_an_empty_source_gives_nothing_and_a_short_one_all(con):

@@ -29,7 +29,8 @@ def plan(statement: Statement, model: Any, source: Any) -> Asking:
     reader, job = found.reader, Job(statement, "drop_embed", partial(_work, found))
     options = (
         f"(SELECT {{'method': _method, 'clusters': _clusters, 'among': {AMONG}, "
-        f"'rows': least({reader.count}, len({reader.among_ids}))}} FROM _drop_arguments)"
+        f"'rows': least({reader.count}, len({reader.among_ids}))}} "
+        "FROM _drop_arguments, _drop_among)"
     )
     sql = staged(statement, job, [{"all": reader.all, "among": reader.among}], options, _MAPPED)
     return f"SELECT {reader.restored('id')} AS id, x, y, cluster, method FROM ({sql})"

@@ -18,6 +18,7 @@ from .jobs import Job, Read, Work, result_udf
 from .planning import Asking
 from .reading import AMONG, ID, among_given, id_column
 from .relations import Name, Relation
+from .routes import Routes
 from .searching import Searched, searched
 from .session import Statement
 from .stages import ReadSql, staged, wanted_rowids
@@ -34,21 +35,20 @@ def plan(
         (found,) = yield from searched(statement, model, source, ordered=True)
         reader, job = found.reader, Job(statement, "drop_knn_join", partial(_self_join, found))
         stages: list[dict[str, ReadSql]] = [{"among": reader.among}, {"all": reader.all}]
-        restored, table = reader.restored("query_id"), "NULL"
+        restored, facts = reader.restored("query_id"), f"'among': {AMONG}"
     else:
         name = Name.typed("queries", queries, required=False)
         found, relation = yield from searched(statement, model, source, name)
-        reader, job = found.reader, Job(statement, "drop_knn_join", partial(_join, found))
+        reader, routes = found.reader, Routes(found)
+        job, facts = Job(statement, "drop_knn_join", partial(_join, routes)), routes.facts
         read, restored = _queries(found, name, relation, query_id, query_series)
-        stages = [{"queries": read}, {"all": reader.all, "among": reader.among}]
-        if found.indexable:
-            stages[1]["rows"] = lambda gate: reader.at(wanted_rowids(statement, job, gate))
-            stages.insert(1, {"index": reader.all})
-        table = found.signals
-    options = (
-        "(SELECT {'k': _k, 'exclude': _exclude, 'exact': _exact, "
-        f"'among': {AMONG}, 'table': {table}}} FROM _drop_arguments)"
-    )
+        last: dict[str, ReadSql] = {"among": reader.among}
+        if routes.by_rowid:
+            last = {"rows": lambda gate: reader.at(wanted_rowids(statement, job, gate))}
+        indexing: list[dict[str, ReadSql]] = [{"index": reader.all}] if routes.indexable else []
+        stages = [{"queries": read}, *indexing, {"all": reader.all, **last}]
+    fields = f"'k': _k, 'exclude': _exclude, 'exact': _exact, {facts}"
+    options = f"(SELECT {{{fields}}} FROM _drop_arguments)"
     return (
         f"SELECT {restored} AS query_id, {reader.restored('id')} AS id, distance, rank "
         f"FROM ({staged(statement, job, stages, options, _JOINED)})"
@@ -75,7 +75,8 @@ def _queries(
     return read, f"cast_to_type(query_id.text[2:], (SELECT {id} FROM {table} AS _q LIMIT 0))"
 
 
-def _join(found: Searched, given: dict[str, Any]) -> Work:
+def _join(routes: Routes, given: dict[str, Any]) -> Work:
+    found = routes.found
     space, goal = found.space(given["exact"]), found.goal(given["k"], given["exclude"])
     yield Read("queries", holder := found.holder(space))
     queries = holder.held()
@@ -84,9 +85,9 @@ def _join(found: Searched, given: dict[str, Any]) -> Work:
     # A small source is one batch, which a stream would search on one core.
     if len(queries.x) <= (FEW_QUERIES if found.small else STREAMED):
         stream = Stream(space, queries.x, goal)
-        yield from found.feed(stream, given, twice=True)
+        yield from routes.feed(stream, given, twice=True)
         return _table(queries, stream.result())
-    yield Read("among" if among_given(given["among"]) else "all", holder := found.holder(space))
+    yield routes.read(holder := found.holder(space), given)
     rows = holder.held()
     search = partial(join, space, rows.x, rows.ids, queries.x, goal, room=room(found.statement))
     return _table(queries, (yield from in_background("drop_knn_join", lambda _: search())))

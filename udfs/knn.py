@@ -20,7 +20,8 @@ from drop_sql.table import Batch
 from . import quoting
 from .jobs import Job, Work, checked
 from .planning import Asking
-from .reading import AMONG, ID, id_column
+from .reading import ID, id_column
+from .routes import Routes
 from .searching import Searched, searched
 from .session import Statement
 from .udf import Udf, rows_type
@@ -36,31 +37,25 @@ def plan_within(statement: Statement, model: Any, source: Any) -> Asking:
 
 def _plan(statement: Statement, function: str, model: Any, source: Any, columns: str) -> Asking:
     (found,) = yield from searched(statement, model, source)
-    reader = found.reader
-    template = Job(statement, function, partial(_work, found, function))
-    options = (
-        "to_json({'k': _k, 'exclude': _exclude, 'exact': _exact, "
-        f"'among': {AMONG}, 'table': {found.signals}}})"
-    )
-    opened = checked(
-        statement, "_drop_search", template.number, f"{options}::TEXT, _query, _radius"
-    )
-    jobs = f"SELECT {opened} AS _job, {reader.among_ids} AS _ids FROM _drop_arguments"
+    reader, routes = found.reader, Routes(found)
+    template = Job(statement, function, partial(_work, routes, function))
+    options = f"to_json({{'k': _k, 'exclude': _exclude, 'exact': _exact, {routes.facts}}})::TEXT"
+    opened = checked(statement, "_drop_search", template.number, options, "_query, _radius")
+    jobs = f"SELECT {opened} AS _job FROM _drop_arguments"
 
-    def leaders(kind: str, wanted: str = "NULL") -> str:
+    def leaders(kind: str, wanted: str, beside: str = "") -> str:
         return (
-            f"(SELECT _job.number AS job, {wanted} AS _wanted "
-            f"FROM _drop_jobs WHERE _job.want = '{kind}')"
+            f"SELECT _job.number AS job, {wanted} AS _wanted "
+            f"FROM _drop_jobs {beside} WHERE _job.want = '{kind}'"
         )
 
-    members = leaders("among", "unnest(list_distinct(_ids))")
-    reads = [
-        f"FROM {reader.rows}, {leaders('all', '_job.probe')} {_prefilter(found)}",
-        f"FROM {reader.rows} JOIN {members} ON _id = _wanted",
-    ]
-    if found.indexable:
-        rows = f"{leaders('rows', 'unnest(_job.rowids)')} ON _position = _wanted"
+    reads = [f"FROM {reader.rows}, ({leaders('all', '_job.probe')}) {_prefilter(found)}"]
+    if routes.by_rowid:
+        rows = f"({leaders('rows', 'unnest(_job.rowids)')}) ON _position = _wanted"
         reads.append(f"FROM (FROM {reader.rows} JOIN {rows} ORDER BY _position OFFSET 0)")
+    else:
+        ids = leaders("among", f"unnest({reader.among_ids})", ", _drop_among")
+        reads.append(f"FROM {reader.rows} JOIN (SELECT DISTINCT * FROM ({ids})) ON _id = _wanted")
     union = " UNION ALL ".join(f"SELECT job, {reader.columns} {read}" for read in reads)
     feed = checked(statement, "_drop_feed", "job, position, id, series, misfit")
     results = checked(statement, "_drop_neighbours", "_job.number, _job.slot, _fed")
@@ -100,9 +95,10 @@ def _reach(statement: Statement, jobs: pa.Array) -> pa.Array:
 
 
 def _work(
-    found: Searched, function: str, given: dict[str, Any], queries: Series, radii: list[Any]
+    routes: Routes, function: str, given: dict[str, Any], queries: Series, radii: list[Any]
 ) -> Work:
     """Gives a list of neighbours for each query."""
+    found = routes.found
     space, count = found.space(given["exact"]), len(queries.lengths)
     points = found.points(space, Batch(np.arange(count), queries))
     if function == "drop_within":
@@ -110,7 +106,7 @@ def _work(
         stream = Stream(space, points, Goal(), radius)
     else:
         stream = Stream(space, points, found.goal(given["k"], given["exclude"]))
-    yield from found.feed(stream, given)
+    yield from routes.feed(stream, given)
     near = stream.result()
     rows = [id_column(near.ids), near.distance, near.rank]
     return pa.ListArray.from_arrays(

@@ -18,9 +18,10 @@ from .shelf import Entry
 
 # Whole numbers travel as they are; any other id as text that sorts as the id does.
 ID = "STRUCT(number BIGINT, text VARCHAR)"
-# SQL on a macro's `_drop_arguments`, for `among_given`. Equal lists give equal text.
-AMONG = """CASE WHEN typeof(_among) LIKE '%]' THEN hash(_among)::VARCHAR
-    WHEN _among IS NULL THEN '' WHEN _among::VARCHAR <> '*' THEN 'not a list' END"""
+# SQL on a macro's `_drop_among`, for `among_given`. Equal lists give equal text.
+AMONG = """(SELECT CASE WHEN typeof(_among) LIKE '%]' THEN hash(_among)::VARCHAR
+    WHEN _among IS NULL THEN '' WHEN _among::VARCHAR <> '*' THEN 'not a list' END
+    FROM _drop_among)"""
 
 
 def among_given(text: str | None) -> bool:
@@ -92,7 +93,7 @@ class Reader:
 
     def among(self, gate: str) -> str:
         """The rows whose ids are in the macro's `among`."""
-        ids = f"SELECT unnest({self.among_ids}) FROM _drop_arguments WHERE {gate}"
+        ids = f"SELECT unnest({self.among_ids}) FROM _drop_among WHERE {gate}"
         return f"SELECT {self.columns} FROM {self.rows} WHERE _id IN ({ids})"
 
     @property

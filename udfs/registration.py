@@ -22,6 +22,7 @@ from . import (
     knn,
     plotting,
     quality,
+    routes,
     stages,
     transfer,
     transform,
@@ -33,7 +34,7 @@ from .udf import Udf
 
 # Each has UDFS, PLANS or both.
 MODULES = (
-    *(jobs, stages),
+    *(jobs, stages, routes),
     *(fit, transform, catalog, transfer),
     *(knn, join, dbscan),
     *(files, windows),

@@ -5,6 +5,7 @@ import threading
 import numpy as np
 import pyarrow as pa
 
+from ..rows import is_in
 from ..threads import parallel
 from .bounds import Codes
 from .leaves import Leaves
@@ -12,7 +13,7 @@ from .nearest import Goal
 from .sketch import Asked, Sketch
 from .space import Space
 from .stream import Stream
-from .sweep import Hits, groups, in_two_steps, sweep, tightened
+from .sweep import Allowed, Hits, groups, in_two_steps, sweep, tightened
 
 
 class Builder:
@@ -60,11 +61,18 @@ class Index:
     def bytes_for(rows: int, width: int, d: int) -> int:
         return rows * (4 * width + d // 2 + 52)
 
-    def shortlist(self, stream: Stream) -> np.ndarray | None:
-        """The positions that `stream` must be fed; None if so many that a scan is faster."""
+    def shortlist(self, stream: Stream, among: np.ndarray | None = None) -> np.ndarray | None:
+        """The positions that `stream` must be fed; None if so many that a scan is faster.
+
+        `among` holds the only positions that count, in order.
+        """
         coder, reach = stream.space.coder, stream.nearest.reach
         codes, count = stream.coded(coder), self._rows_needed(stream.nearest.goal)
-        most = len(self._positions) // 4
+        most, allowed = len(self._positions) // 4, None
+        if among is not None:
+            # About so many rows are refused before `count` are allowed; only speed relies on it.
+            refused = 2 * (count or 0) * len(self._positions) // len(among)
+            allowed = Allowed(lambda _, row: is_in(self._positions[row], among), refused)
 
         def for_group(group: np.ndarray) -> np.ndarray | None:
             mine, limit = Codes(*(column[group] for column in codes)), coder.limit(reach[group])
@@ -74,7 +82,7 @@ class Index:
             def sharpen(hits: Hits) -> None:
                 kept[:] = [tightened([*kept, self._sketch.sharpen(hits, asked)], limit, count)]
 
-            for hits in sweep(self._leaves, mine, limit, count):
+            for hits in sweep(self._leaves, mine, limit, count, allowed):
                 in_two_steps(sharpen, hits, limit, count)
                 if len(kept[0].row) > max(most, 4 * len(group) * (count or 0)):
                     return None
