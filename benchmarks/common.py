@@ -111,20 +111,22 @@ def export(con, name):
     return as_matrix(con.sql(f"SELECT series FROM {name}").to_arrow_table()["series"])
 
 
-def seconds(work, runs=7, budget=3.0, before=None):
-    """The median of up to `runs` runs, or as many as fit in `budget` seconds.
-
-    The first run warms up, and counts only if it used up the budget. `before` is not timed.
-    """
+def timings(work, runs=7, budget=3.0, before=None):
+    """Up to `runs` runs after a first, within about `budget` seconds. `before` is not timed."""
     times = []
     time.sleep(0.15)  # the last side's BLAS threads spin for a while
-    while len(times) <= runs and sum(times) < budget:
+    while len(times) <= runs and sum(times) < (budget if len(times) > 1 else 3 * budget):
         if before:
             before()
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)
-    return float(np.median(times[1:] or times))
+    return times
+
+
+def seconds(work, **options):
+    """The best run: a shared machine only ever adds time, and most to the side with more memory."""
+    return min(timings(work, **options))
 
 
 def geometric_mean(values):

@@ -23,6 +23,7 @@ from .common import (
     seconds,
     shown,
     table_of,
+    timings,
     ucr,
 )
 
@@ -38,7 +39,7 @@ def run():
 def each(queries, work, **options):
     """The median time of one query, a different one on each run."""
     turns = itertools.cycle(queries)
-    return seconds(lambda: work(next(turns)), runs=40, budget=1.5, **options)
+    return float(np.median(timings(lambda: work(next(turns)), runs=40, budget=1.2, **options)))
 
 
 def one(con, queries, source="t", **options):

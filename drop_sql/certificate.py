@@ -10,6 +10,7 @@ from .sample import Pool
 from .tlb import FIRST_LOOK, Evidence, least_k, look
 
 MOST_PAIRS = 2**20
+FINEST = 8 / MOST_PAIRS  # the least loss that so many pairs can show
 MOST_WORK = 2e11  # about a second: no look that merely refines k costs more
 
 

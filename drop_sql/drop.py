@@ -7,7 +7,7 @@ from .certificate import Examiner
 from .lossless import lossless
 from .outcome import Outcome, Trace, kept_width
 from .progress import expected_k
-from .tlb import Probe
+from .tlb import FIRST_LOOK, Probe
 
 FIRST_ROWS = 256
 FIRST_WIDTH = 32
@@ -40,7 +40,8 @@ def drop(examiner: Examiner, target: float, carry: float = CARRY) -> Outcome:
             ahead = work(rows, d, width)
             seconds = trace.seconds * ahead / work(len(x), d, len(basis))
             hoped = expected_k(history, rows)
-            if not exhausted and workload.pays(guess.needed, hoped, ahead, seconds):
+            reads = rows + 2 * FIRST_LOOK > pool.spare
+            if not exhausted and workload.pays(guess.needed, hoped, ahead, seconds, reads):
                 decision = "continue"
             elif certificate := examiner.certify(basis.weights[:width], target):
                 return trace.finish(basis, certificate, dealt, len(fresh))

@@ -1,7 +1,7 @@
 """Which algorithm the options ask for."""
 
 from .baselines import baseline
-from .certificate import Examiner
+from .certificate import FINEST, Examiner
 from .drop import drop, fixed
 from .lossless import lossless
 from .options import Options
@@ -18,6 +18,6 @@ def run(pool: Pool, options: Options) -> Outcome:
     examiner = Examiner(pool, options.confidence, options.downstream(pool.total))
     if options.k is not None:
         return fixed(examiner, options.k)
-    if options.tlb == 1:
+    if 1 - options.tlb < FINEST:
         return lossless(pool, Trace())
     return drop(examiner, options.tlb)

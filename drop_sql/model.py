@@ -96,7 +96,8 @@ class Model:
                 "pass a projection that this version made"
             )
         with np.errstate(invalid="ignore"):
-            return coordinates(Preparation(self.k)(series), self._across) + self.mean
+            x = coordinates(Preparation(self.k)(series), self._across)
+        return np.add(x, self.mean, out=x)
 
     def residual(self, series: object) -> np.ndarray:
         """The distance from each prepared series to its reconstruction."""

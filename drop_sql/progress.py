@@ -13,7 +13,7 @@ class Workload:
     cost: Callable[[float], float]
     timed: bool = False  # `cost` is in seconds; otherwise in work, as `basis.work` counts it
     slack: float = 0.03  # a gain below this share of k is not worth having, however large the table
-    thorough: bool = False  # worth reading more rows only to test more pairs
+    thorough: bool = False  # worth reading more rows for any gain
 
     @classmethod
     def named(cls, name: str, rows: int) -> "Workload":
@@ -22,9 +22,14 @@ class Workload:
         # All-rows k-NN: three operations a pair and dimension, at a quarter of a product's speed.
         return cls(lambda k: 12 * rows**2 * k if name == "knn" else 0)
 
-    def pays(self, k: float, hoped: float, work: float, seconds: float) -> bool:
-        """The paper's equation 2: go on while the saving downstream exceeds a step's cost."""
-        if k - hoped <= self.slack * k:
+    def pays(
+        self, k: float, hoped: float, work: float, seconds: float, reads: bool = False
+    ) -> bool:
+        """The paper's equation 2: go on while the saving downstream exceeds a step's cost.
+
+        A step that `reads` the table again costs far more than its arithmetic, so must gain more.
+        """
+        if k - hoped <= self.slack * k * (3 if reads and not self.thorough else 1):
             return False
         return self.cost(k) - self.cost(hoped) > (seconds if self.timed else work)
 

@@ -136,6 +136,10 @@ def test_a_target_of_one_is_lossless(x, rank):
     assert model.residual(x).max() < 1e-9
 
 
+def test_a_target_too_fine_to_test_gives_the_rank():
+    assert drop_sql.fit(low_rank(5_000, 30, 6), 1 - 1e-9).k == 6
+
+
 def test_a_rare_direction_is_kept_when_the_target_needs_it():
     x = low_rank(3_000, 30, 3)
     x[1_234] += 100 * np.random.default_rng(1).standard_normal(30)

@@ -1,6 +1,7 @@
 """Fitting, storing and applying models through SQL."""
 
 import shutil
+from pathlib import Path
 
 import duckdb
 import naive
@@ -281,3 +282,12 @@ def test_a_source_may_be_a_view_over_our_own_functions(ecg):
     )
     assert record(ecg, "CALL drop_fit('near')")["rows_total"] == 50
     assert len(rows(ecg, "FROM drop_knn_join('near', 'near', 2)")) == 100
+
+
+def test_format_1_opens(con):
+    con.execute((Path(__file__).parent / "format_1.sql").read_text())
+    assert refs(con) == ["c@1", "t@1"]
+    for model, expected in (("t", [-1.3034717, 0.8677542]), ("c", [-1.0152533, 0.7849841])):
+        assert value(con, "SELECT drop_project([1, 2, 3], ?)", model) == pytest.approx(expected)
+    assert rows(con, "FROM drop_knn('t', [2, 4, 3], 1)") == [(2, 0, 1)]
+    assert record(con, "CALL drop_fit('t', k := 1)")["ref"] == "t@3"

@@ -238,6 +238,24 @@ def test_ids_keep_their_type_and_break_ties_in_its_order(con, id):
         assert rows(con, f"SELECT query_id FROM {call}") == rows(con, "SELECT id FROM t")
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "arrow_output_list_view = true",
+        "produce_arrow_string_view = true",
+        "arrow_large_buffer_size = true",
+        "arrow_lossless_conversion = true",
+        "default_order = 'desc'",
+    ],
+)
+def test_settings_do_not_change_the_answer(small, setting):
+    fitted(small, walks(300, D), [f"beat {number}" for number in range(300)])
+    calls = "knn('t', range(48))", "knn_join('t')", "knn_join('t', 't', 1)", "dbscan('t', 15)"
+    expected = [rows(small, f"FROM drop_{call}") for call in calls]
+    small.execute(f"SET arrow_output_version = '1.5'; SET {setting}")
+    assert [rows(small, f"FROM drop_{call}") for call in calls] == expected
+
+
 def test_the_primary_key_is_the_id(con):
     con.execute("CREATE TABLE t (key UUID PRIMARY KEY, id INTEGER, series INTEGER[2])")
     con.execute("INSERT INTO t SELECT uuid(), 0, [range, range % 3] FROM range(9)")

@@ -88,6 +88,8 @@ def _feed(
 ) -> pa.Array:
     """Hand rows to their jobs. All false, so that the rows go no further."""
     numbers = jobs.to_numpy()
+    if pa.types.is_string_view(ids.type):  # under produce_arrow_string_view; few kernels take it
+        ids = ids.cast(pa.large_string())
     if misfits.null_count < len(misfits):
         series = misfits  # see `Reader`: the job will refuse their length
     for number in numbers[:1] if (numbers == numbers[0]).all() else np.unique(numbers):

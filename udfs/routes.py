@@ -108,8 +108,8 @@ class Routes:
             codes = builder.add(x, batch.positions, batch.ids)
             if also and also[1] is None:
                 also[0].feed(x, batch.ids, codes)
-            elif also and (mine := is_in(batch.positions, also[1])).any():
-                also[0].feed(x[mine], batch.ids.filter(mine))
+            elif also and len(mine := np.flatnonzero(is_in(batch.positions, also[1]))):
+                also[0].feed(x[mine], batch.take(mine).ids)
 
         yield Read("all" if also else "index", sink)
         return builder.finish()

@@ -22,7 +22,7 @@ class Builder:
     def __init__(self, space: Space, rows: int) -> None:
         self._coder, self._lock, self._count = space.coder, threading.Lock(), 0
         self._ids: list[pa.Array] = []
-        self._columns = [
+        self._columns: list[np.ndarray] = [
             np.empty(rows, np.int64),
             np.empty((rows, space.coder.width + 2), np.float32),
             np.empty(rows, np.float32),
@@ -93,7 +93,7 @@ class Index:
         found = parallel(for_group, groups(np.argsort(codes.values[:, 0]), count))
         if any(rows is None for rows in found):
             return None
-        rows = np.sort(np.concatenate(found))  # type: ignore[arg-type]
+        rows = np.sort(np.concatenate([rows for rows in found if rows is not None]))
         rows = rows[np.diff(rows, prepend=-1) > 0]  # np.unique hashes, which is far slower
         return self._positions[rows] if len(rows) <= most else None
 
