@@ -31,8 +31,8 @@ def run():
         part()
 
 
-def solver_times(con, solvers):
-    return {s: seconds(lambda s=s: peers.pca_of_table(con, "t", s), budget=1.5) for s in solvers}
+def solver_times(con, solvers, budget=1.5):
+    return {s: seconds(lambda s=s: peers.pca_of_table(con, "t", s), budget=budget) for s in solvers}
 
 
 def small():
@@ -69,7 +69,7 @@ def peak_megabytes(work):
 def big():
     rows = []
     for label, con, _, _ in big_tables():
-        best = min(solver_times(con, SOLVERS[1:]).values())
+        best = min(solver_times(con, SOLVERS[1:], budget=9).values())
         ours, memory = seconds(lambda con=con: fit(con)), peak_megabytes(lambda con=con: fit(con))
         rows.append((label, fit(con), shown(ours), shown(best), ratio(best / ours), memory))
     report("fit-big", ("1,000,000 × 256", "k", "drop_fit", "scikit-learn", "ratio", "memory"), rows)

@@ -1,11 +1,15 @@
 """Exact search beside FAISS, scikit-learn and DuckDB's own."""
 
 import itertools
+import os
+import subprocess
+import sys
 import time
 
 import numpy as np
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_info
 
 import drop_sql
 
@@ -25,6 +29,7 @@ from .common import (
     table_of,
     timings,
     ucr,
+    walks,
 )
 
 JOIN = "FROM drop_knn_join('t', 'q', 10, source := '{}')"
@@ -32,7 +37,7 @@ ONE = "FROM drop_knn('t', ?, 10, source := '{}')"
 
 
 def run():
-    for part in (big, small, unprunable):
+    for part in (big, kernel, small, unprunable):
         part()
 
 
@@ -109,6 +114,22 @@ def cold_rows(con, queries, x, flat):
         create(memory, "q", queries)
         fit(memory, "", "t")
         yield "in memory", row(memory, "t")
+
+
+def kernel():
+    """FAISS's own OpenBLAS may not know the processor, so also give it the kernel NumPy chose."""
+    name = next(b["architecture"] for b in threadpool_info() if "numpy" in b["filepath"])
+    script = """from benchmarks import common, peers
+index, queries = peers.flat(common.walks(1_000_000)), common.walks(1_000, seed=1)
+print(common.seconds(lambda: peers.search(index, queries, 10)))"""
+    environment = os.environ | {"OPENBLAS_CORETYPE": name}
+    peer = float(subprocess.check_output([sys.executable, "-c", script], env=environment))
+    with database() as con:
+        create(con, "t", walks(1_000_000))
+        create(con, "q", walks(1_000, seed=1))
+        fit(con, "", "t")
+        row = name, shown(peer), shown(ours := batch(con)), ratio(peer / ours)
+    report("search-kernel", ("kernel", "FAISS flat", "drop_knn_join, warm", "ratio"), [row])
 
 
 def duckdb_join(con, count):

@@ -8,9 +8,9 @@ con = drop_sql.connect()
 heartbeats.create(con)
 
 for sql in (
-    "SELECT model, d, k, tlb, rows_sampled FROM drop_fit('ecg', 0.98)",
-    "SELECT id, drop_project(series)[:3] AS first_coordinates FROM ecg LIMIT 3",
-    "FROM drop_knn('ecg', (SELECT series FROM ecg WHERE id = 7), k := 5)",
+    "SELECT k, tlb FROM drop_fit('ecg', 0.98)",
+    "SELECT id, drop_project(series) FROM ecg LIMIT 3",
+    "FROM drop_knn('ecg', (SELECT series FROM ecg WHERE id = 7), k := 3)",
 ):
     print(f"{sql};")
     con.sql(sql).show()

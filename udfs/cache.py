@@ -39,7 +39,7 @@ class Slot:
     ) -> None:
         self._statement, self._kept = statement, statement.session.indexes
         self._database = reader.relation.path[0]
-        self._key = entry, space.exact, reader.relation.path, reader.series, reader.id
+        self._key = entry, reader.relation.path, space.exact, reader.series, reader.id
         # The weights, because a database that is attached anew may reuse a model's name.
         self._seen = rows, last, space.model.weights[0].tobytes()
         self._bytes = Index.bytes_for(rows, space.coder.width, space.d)
@@ -87,6 +87,16 @@ class Slot:
                 oldest = next(iter(sizes))
                 del sizes[oldest], self._kept[oldest]
         return needed > 0
+
+
+def seems_indexed(statement: Statement, entry: Entry, path: tuple[str, ...]) -> bool:
+    """A guess for plans, which must be right either way."""
+    stamp = database.as_first_seen(statement, path[0]).stamp() or ()
+    kept = list(statement.session.indexes.items())
+    return any(
+        key[:2] == (entry, path) and slot.index and stamp and slot.stamp[: len(stamp)] == stamp
+        for key, slot in kept
+    )
 
 
 def forget(session: Session, entries: list[Entry]) -> None:

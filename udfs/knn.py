@@ -17,12 +17,12 @@ from drop_sql.search.stream import Stream
 from drop_sql.series import Series
 from drop_sql.table import Batch
 
-from . import quoting
+from . import prefilter
 from .jobs import Job, Work, checked
 from .planning import Asking
 from .reading import ID, id_column
 from .routes import Routes
-from .searching import Searched, searched
+from .searching import searched
 from .session import Statement
 from .udf import Udf, rows_type
 
@@ -49,7 +49,7 @@ def _plan(statement: Statement, function: str, model: Any, source: Any, columns:
             f"FROM _drop_jobs {beside} WHERE _job.want = '{kind}'"
         )
 
-    reads = [f"FROM {reader.rows}, ({leaders('all', '_job.probe')}) {_prefilter(found)}"]
+    reads = [f"FROM {reader.rows}, ({leaders('all', '_job.probe')}) {prefilter.sql(routes)}"]
     if routes.by_rowid:
         rows = f"({leaders('rows', 'unnest(_job.rowids)')}) ON _position = _wanted"
         reads.append(f"FROM (FROM {reader.rows} JOIN {rows} ORDER BY _position OFFSET 0)")
@@ -65,33 +65,6 @@ def _plan(statement: Statement, function: str, model: Any, source: Any, columns:
         f"FROM (SELECT unnest({results}, max_depth := 2) "
         f"FROM _drop_jobs, (SELECT count(*) AS _fed FROM ({union}) WHERE {feed}))"
     )
-
-
-def _prefilter(found: Searched) -> str:
-    """For a lone query, DuckDB drops far rows itself, in half the time that Arrow takes to send.
-
-    Anything odd about a row makes the test NULL, and the row goes on to the job.
-    """
-    reader, preparation = found.reader, found.record.model.preparation
-    type = reader.relation.columns[reader.series]
-    as_stored = (preparation.normalize, preparation.missing) == ("none", "skip")
-    if (
-        found.small
-        or preparation.resample
-        or not (as_stored and type.startswith(("FLOAT", "DOUBLE")))
-    ):
-        return ""
-    function = "list_distance" if type.endswith("[]") else "array_distance"
-    reach = f"_drop_reach({quoting.literal(found.statement.caller)}, job)"
-    return f"WHERE (try({function}(_series, try_cast(_wanted AS {type}))) > {reach}) IS NOT TRUE"
-
-
-def _reach(statement: Statement, jobs: pa.Array) -> pa.Array:
-    """The distance past which a float32 sum proves a row too far; NULL where nothing can."""
-    numbers = jobs.to_numpy()
-    read = statement.jobs[numbers[0]].wanted if (numbers == numbers[0]).all() else None
-    reach = read.lone.float32_reach() if read and read.lone else None
-    return pa.repeat(pa.scalar(reach, pa.float64()), len(jobs))
 
 
 def _work(
@@ -160,6 +133,5 @@ _TICKET_SQL = "STRUCT(number BIGINT, slot BIGINT, want TEXT, rowids BIGINT[], pr
 PLANS = {"drop_knn": plan_knn, "drop_within": plan_within}
 UDFS = [
     Udf("_drop_search", _search, _TICKET_SQL, arrow=True),
-    Udf("_drop_reach", _reach, "DOUBLE", arrow=True),
     Udf("_drop_neighbours", _neighbours, rows_type(f"id {ID}, distance DOUBLE, rank BIGINT"), True),
 ]

@@ -2,21 +2,13 @@
 
 import re
 
+from drop_sql.columns import is_number
 from drop_sql.errors import BadSource
 
 from . import headings, quoting
 
-_NUMBER = r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+, ?\d+\)"
 _VALUES = ("value", "val", "v", "y", "reading", "measurement")
 _FEW = 4  # measures that a long table may have; with more it is taken for a wide one
-
-
-def is_number(type: str) -> bool:
-    return bool(re.fullmatch(_NUMBER, type))
-
-
-def is_series(type: str) -> bool:
-    return bool(re.fullmatch(rf"(?:{_NUMBER})\[\d*\]", type))
 
 
 def is_moment(type: str) -> bool:

@@ -21,6 +21,7 @@ from . import (
     join,
     knn,
     plotting,
+    prefilter,
     quality,
     routes,
     stages,
@@ -34,7 +35,7 @@ from .udf import Udf
 
 # Each has UDFS, PLANS or both.
 MODULES = (
-    *(jobs, stages, routes),
+    *(jobs, stages, routes, prefilter),
     *(fit, transform, catalog, transfer),
     *(knn, join, dbscan),
     *(files, windows),

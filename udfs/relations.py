@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from drop_sql import arguments
+from drop_sql.columns import Columns
 from drop_sql.errors import BadSource
 from drop_sql.record import Origin
 
@@ -23,12 +24,9 @@ _QUESTIONS = (
 
 
 @dataclass(frozen=True)
-class Relation:
-    label: str  # as the user wrote it
+class Relation(Columns):
     spelling: Path  # what found it
     path: Path  # (database, schema, name); one part for a file or a Python variable
-    columns: dict[str, str]  # name to type
-    key: list[str]  # the primary key
     has_rowids: bool  # it is a table
     size: int | None  # its rows, where the catalogue knows without a scan
 
@@ -36,42 +34,8 @@ class Relation:
     def sql(self) -> str:
         return quoting.name(*self.path)
 
-    def find(self, column: str) -> str | None:
-        return next((c for c in self.columns if quoting.folded(c) == quoting.folded(column)), None)
-
-    def column(self, parameter: str, wanted: object) -> str:
-        """The column `wanted`, which the user can choose with `parameter :=`."""
-        if found := self.find(arguments.text(parameter, wanted)):
-            return found
-        shown = ", ".join(list(self.columns)[:12]) + (", …" if len(self.columns) > 12 else "")
-        raise BadSource(f"'{self.label}' has no {parameter} column '{wanted}'; it has {shown}")
-
-    def series_column(self, wanted: object, parameter: str = "series") -> str:
-        """The one named, else the only list of numbers, else the one called `series`."""
-        lists = [column for column, type in self.columns.items() if layouts.is_series(type)]
-        if wanted is not None:
-            column = self.column(parameter, wanted)
-        elif len(lists) == 1 or (lists and self.find("series") in lists):
-            column = lists[0] if len(lists) == 1 else self.column(parameter, "series")
-        elif lists:
-            raise BadSource(
-                f"'{self.label}' has {len(lists)} series columns, {', '.join(lists)}; "
-                f"choose with series := {quoting.literal(lists[0])}"
-            )
-        else:
-            raise layouts.no_series(self.label, self.sql, self.columns)
-        if column not in lists:
-            raise BadSource(
-                f"column '{column}' of '{self.label}' is {self.columns[column]}; "
-                "a series is a LIST or ARRAY of numbers"
-            )
-        return column
-
-    def id_column(self, wanted: object) -> str | None:
-        """The one named, else a single-column primary key, else the one called `id`."""
-        if wanted is not None:
-            return self.column("id", wanted)
-        return self.key[0] if len(self.key) == 1 else self.find("id")
+    def no_series(self) -> BadSource:
+        return layouts.no_series(self.label, self.sql, self.columns)
 
     def origin(self, database: str, series: str, id: str | None) -> Origin:
         """For a model that is stored in `database`."""
@@ -155,7 +119,7 @@ def _relation(label: str, spelling: Path, described: Any, commented: Any, rowids
         if counted["type"] == "LOGICAL_EXPRESSION_GET":
             size = counted["expressions"][0][0]["value"]["value"]
     key = [column for column, kind in zip(names, keys) if kind == "PRI"]
-    return Relation(label, spelling, path, dict(zip(names, types)), key, has_rowids, size)
+    return Relation(label, dict(zip(names, types)), key, spelling, path, has_rowids, size)
 
 
 def _leaf(answer: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ samples are numbered and gathered into blocks once, and each window is a slice o
 from typing import Any
 
 from drop_sql import arguments, limits
+from drop_sql.columns import is_number
 from drop_sql.errors import BadSource
 
 from . import layouts, quoting
@@ -48,9 +49,9 @@ def plan(
 def _numbered(relation: Relation, value: Any, time: Any, per: Any) -> str:
     """`per, time, value`, and `n` from 0 in each recording. It fails on a time out of place."""
     value, time = relation.column("value", value), relation.column("time", time)
-    if not layouts.is_number(relation.columns[value]):
+    if not is_number(relation.columns[value]):
         raise _wrong_type(relation, value, "a number")
-    if not (layouts.is_number(type := relation.columns[time]) or layouts.is_moment(type)):
+    if not (is_number(type := relation.columns[time]) or layouts.is_moment(type)):
         raise _wrong_type(relation, time, "a number, a date or a timestamp")
     where = "''" if per is None else "' in recording ' || coalesce(per::VARCHAR, 'NULL')"
     unknown = "time IS NULL" + (" OR isnan(time)" if type in ("FLOAT", "DOUBLE") else "")

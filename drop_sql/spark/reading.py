@@ -9,18 +9,16 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
-from drop_sql.udfs.layouts import is_series
-from drop_sql.udfs.relations import Relation
-
 from .. import arguments
+from ..columns import Columns, is_series
 from ..errors import BadSource
 from ..record import Origin
 from ..series import Series, single
 from ..table import Batch
 
 
-def opened(spark: SparkSession, parameter: str, source: object) -> tuple[DataFrame, Relation]:
-    """A frame, or the table of that name, and its columns as DuckDB's side would see them."""
+def opened(spark: SparkSession, parameter: str, source: object) -> tuple[DataFrame, Columns]:
+    """A frame, or the table of that name, and its columns."""
     if isinstance(source, DataFrame):
         frame, label = source, parameter
     else:
@@ -33,12 +31,12 @@ def opened(spark: SparkSession, parameter: str, source: object) -> tuple[DataFra
                 f"pass the name of a table or a view as {parameter}"
             ) from None
     columns = {name: _in_duckdb(type) for name, type in frame.dtypes}
-    if not any(map(is_series, columns.values())):  # `Relation` would advise in DuckDB's SQL
+    if not any(map(is_series, columns.values())):
         raise BadSource(
             f"'{label}' has no column that is an ARRAY of numbers; "
             "make one with array(a, b, …) or pyspark.ml.functions.vector_to_array"
         )
-    return frame, Relation(label, (label,), (label,), columns, [], False, None)
+    return frame, Columns(label, columns, [])
 
 
 def origin(spark: SparkSession, source: str, series: str, id: str | None) -> Origin:

@@ -1,0 +1,29 @@
+"""For a lone query, DuckDB drops far rows itself, which costs less than sending them."""
+
+from . import cache, quoting
+from .routes import Routes
+from .session import Statement
+from .udf import Udf
+
+
+def sql(routes: Routes) -> str:
+    """A WHERE for rows beside `job` and its query `_wanted`. A row that is at all odd passes."""
+    found, reader = routes.found, routes.found.reader
+    preparation, type = found.record.model.preparation, reader.relation.columns[reader.series]
+    steps = preparation.normalize, preparation.missing, preparation.resample
+    if found.small or steps != ("none", "skip", False) or not type.startswith(("FLOAT", "DOUBLE")):
+        return ""
+    if routes.indexable and cache.seems_indexed(found.statement, found.entry, reader.relation.path):
+        return ""  # not worth planning
+    function = "list_distance" if type.endswith("[]") else "array_distance"
+    reach = f"_drop_reach({quoting.literal(found.statement.caller)}, job)"
+    return f"WHERE (try({function}(_series, try_cast(_wanted AS {type}))) > {reach}) IS NOT TRUE"
+
+
+def _reach(statement: Statement, job: int) -> float | None:
+    """Any reach that the job has had is right. Being pure, this is called once for a vector."""
+    read = statement.jobs[job].wanted
+    return read.lone.float32_reach() if read and read.lone else None
+
+
+UDFS = [Udf("_drop_reach", _reach, "DOUBLE", pure=True)]
