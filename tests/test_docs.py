@@ -29,7 +29,7 @@ def sql_blocks(page):
     return re.findall(r"(?ms)^```sql\n(.*?)^```", page.read_text())
 
 
-@pytest.mark.parametrize("page", filter(sql_blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(sql_blocks, PAGES)), ids=lambda page: page.name)
 def test_sql_examples_run_in_order(con, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     heartbeats.create(con)
