@@ -43,3 +43,14 @@ def test_sql_examples_run_in_order(con, page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_job_runs_from_a_file_to_a_picture(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    beats = heartbeats.beats(50)["series"].to_pylist()
+    lines = ["\t".join(map(str, [1 + row % 2, *series])) for row, series in enumerate(beats)]
+    Path("ECG5000_TRAIN.tsv").write_text("\n".join(lines))
+    [script] = re.findall(r"(?ms)^```python\n(.*?)^```", PAGES[0].read_text())
+    exec(script, names := {})
+    names["con"].close()
+    assert "distance" in capsys.readouterr().out and Path("neighbours.png").stat().st_size
