@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drop_sql.baselines import baseline
-from drop_sql.basis import principal
+from drop_sql.basis import principal, with_margin
 from drop_sql.certificate import Examiner
 from drop_sql.drop import drop
 from drop_sql.progress import Workload
@@ -60,7 +60,7 @@ def oracle(x):
 
     with one_blas_thread():
         rows = k = k_of(basis(len(x), x.shape[1]))
-        width = int(1.25 * k) + 8
+        width = with_margin(k)
         while rows < len(x) and k_of(basis(rows, width)) > k:
             rows = min(int(1.3 * rows) + 1, len(x))
         took = seconds(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import families, limits, paa
-from .basis import Basis
+from .basis import FIRST_WIDTH, Basis, with_margin
 from .certificate import Certificate, Examiner
 from .families import Family
 from .lossless import rank_of
@@ -11,8 +11,6 @@ from .outcome import Outcome, Trace, kept_width
 from .rows import norms
 from .threads import parallel, spans
 from .tlb import Probe, look
-
-FIRST_WIDTH = 32
 
 
 def baseline(examiner: Examiner, method: str, target: float, k: int | None = None) -> Outcome:
@@ -29,7 +27,7 @@ def baseline(examiner: Examiner, method: str, target: float, k: int | None = Non
         if method == "paa":
             weights = paa.segments(k, d)
         else:
-            width = min(max(_with_margin(k), kept_width(k)), d)
+            width = min(max(with_margin(k), kept_width(k)), d)
             weights = _family(method, x, mean, pool.rng)(width)[: kept_width(k)]
         basis = _described(x, mean, weights).extended(k)
         return finish(basis, examiner.report(basis.weights[:k]))
@@ -39,7 +37,7 @@ def baseline(examiner: Examiner, method: str, target: float, k: int | None = Non
 
     family = _family(method, x, mean, pool.rng)
     # A random basis keeps about √(k / d) of every distance.
-    width = _with_margin(target**2 * d) if method == "random" else FIRST_WIDTH
+    width = with_margin(target**2 * d) if method == "random" else FIRST_WIDTH
     if target < 1 and (found := _least(examiner, family, target, width, trace)):
         weights, certificate = found
         return finish(_described(x, mean, weights[: kept_width(certificate.k)]), certificate)
@@ -58,11 +56,6 @@ def _family(method: str, x: np.ndarray, mean: np.ndarray, rng: np.random.Generat
     return families.fourier(x.shape[1]) if method == "fft" else families.gaussian(x.shape[1], rng)
 
 
-def _with_margin(k: float) -> int:
-    """Room for the certificate to ask for more than k, and Halko's oversampling."""
-    return int(1.25 * k) + 8
-
-
 def _least(
     examiner: Examiner, family: Family, target: float, width: int, trace: Trace
 ) -> tuple[np.ndarray, Certificate] | None:
@@ -73,7 +66,7 @@ def _least(
         weights = family(width := min(width, d))
         complete = len(weights) < width or len(weights) == d
         guess = probe.guess(weights)
-        wanted = max(_with_margin(guess.needed), least_width)
+        wanted = max(with_margin(guess.needed), least_width)
         if guess.k is not None or len(weights) < room:  # a guess is no cause to refuse
             wanted = min(wanted, max(room, least_width))
         if complete or (guess.k is not None and wanted <= len(weights)):

@@ -13,6 +13,7 @@ from .threads import parallel, pulse, spans
 # A component that holds less of the first one's variance than this is float32's rounding noise.
 FLOAT32_FLOOR = 1e-6
 POWER_STEPS = 2
+FIRST_WIDTH = 32  # components to compute while nothing is known of k
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ class Basis:
         return replace(
             self, weights=weights, variance_ratio=np.pad(self.variance_ratio, (0, missing))
         )
+
+
+def with_margin(k: float) -> int:
+    """Room for the certificate to ask for more than k, and Halko's oversampling."""
+    return int(1.25 * k) + 8
 
 
 def require_room(k: int, d: int) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .basis import Basis, principal, work
+from .basis import FIRST_WIDTH, Basis, principal, with_margin, work
 from .certificate import Examiner
 from .lossless import lossless
 from .outcome import Outcome, Trace, kept_width
@@ -10,7 +10,6 @@ from .progress import expected_k
 from .tlb import FIRST_LOOK, Probe
 
 FIRST_ROWS = 256
-FIRST_WIDTH = 32
 ROWS_PER_COMPONENT = 16
 CARRY = 0.1  # the share of a round's rows, the worst-fitting, that join the next round
 
@@ -33,7 +32,7 @@ def drop(examiner: Examiner, target: float, carry: float = CARRY) -> Outcome:
             guess = probe.guess(basis.weights, basis.variance_ratio)
 
         rows = _next_rows(dealt, min(guess.needed, d), guess.k is not None, pool.total)
-        width = max(least_width, int(guess.needed if guess.k is None else 1.25 * guess.k + 8))
+        width = max(least_width, int(guess.needed) if guess.k is None else with_margin(guess.k))
         decision = "widen"
         if guess.k is not None:
             history.append((dealt, guess.needed))
@@ -57,7 +56,7 @@ def fixed(examiner: Examiner, k: int) -> Outcome:
     """For a size that the user chose: one round, on enough rows for it."""
     pool, trace = examiner.pool, Trace()
     x, dealt = pool.sample(max(8 * FIRST_ROWS, 2 * ROWS_PER_COMPONENT * k))
-    width = max(int(1.25 * k) + 8, kept_width(k))
+    width = max(with_margin(k), kept_width(k))
     basis = principal(x, width, pool.rng)
     if not basis.resolves(k):
         basis = principal(x, width, pool.rng, precise=True)

@@ -82,7 +82,7 @@ class Model:
     def reduce(self, x: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """The coordinates of prepared series, computed in float64."""
         reduced: np.ndarray = np.empty((len(x), self.k), dtype)
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             for block in blocks(len(x), min(self.d, 1_024)):
                 reduced[block] = coordinates(x[block] - self.mean, self.components)
         return reduced

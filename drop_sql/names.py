@@ -42,6 +42,13 @@ def folded(text: str) -> str:
     return text.translate(_LOWER)
 
 
+def model_name(name: object) -> str:
+    """A name for a new model."""
+    if (text := arguments.text("model", name)) == LEFT_OUT:
+        raise arguments.refuse("model", "a name", name)
+    return text
+
+
 def versions(entries: Iterable[Entry], name: str) -> list[Entry]:
     return [entry for entry in entries if folded(entry.name) == folded(name)]
 

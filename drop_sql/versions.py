@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from .columns import Columns
 from .errors import BadArgument
 from .names import Entry, folded
 from .record import Record
@@ -16,6 +17,14 @@ def inherited(last: Record | None) -> dict[str, Any]:
     old = last.model.preparation
     length = old.d if old.resample else None
     return {"normalize": old.normalize, "missing": old.missing, "length": length}
+
+
+def columns(table: Columns, last: Record | None, series: Any, id: Any) -> tuple[str, str | None]:
+    """A refit keeps the last version's series and id columns, where the table still has them."""
+    if last:
+        series = series or table.find(last.origin.series_column)
+        id = id or (last.origin.id_column and table.find(last.origin.id_column))
+    return table.series_column(series), table.id_column(id)
 
 
 def number(record: Record, used: Iterable[int]) -> int:

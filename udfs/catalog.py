@@ -10,7 +10,7 @@ from drop_sql.series import to_arrow
 
 from . import shelf, store
 from .session import Statement
-from .udf import Udf, nested, rows_type
+from .udf import Udf, nested, once, rows_type
 
 SUMMARY = (
     "model VARCHAR, version INTEGER, ref VARCHAR, source VARCHAR, method VARCHAR, d INTEGER, "
@@ -61,17 +61,9 @@ def _trace(statement: Statement, ref: str | None) -> list[dict[str, Any]]:
     return [round._asdict() for round in shelf.find(statement, ref)[1].model.trace]
 
 
-def _delete(statement: Statement, ref: str | None) -> int:
-    """Called for each row of the outer query, but deletes once."""
-    with statement.lock:
-        if ("deleted", ref) not in statement.memo:
-            statement.memo["deleted", ref] = store.delete(statement, ref)
-        return statement.memo["deleted", ref]
-
-
 UDFS = [
     Udf("_drop_models", _models, rows_type(SUMMARY)),
     Udf("_drop_basis", _basis, rows_type(_BASIS), arrow=True),
     Udf("_drop_trace", _trace, rows_type(_TRACE)),
-    Udf("_drop_delete", _delete, "INTEGER"),
+    Udf("_drop_delete", once(store.delete), "INTEGER"),
 ]

@@ -48,7 +48,7 @@ def _work(found: Searched, given: dict[str, Any]) -> Work:
     limits.require("the map's input, rows × k,", given["rows"] * model.k, limits.SAMPLE, remedy)
 
     def reduced(batch: Batch) -> np.ndarray:
-        return maps.reduce(model, batch.prepared(model.preparation, found.subject))
+        return model.reduce(batch.prepared(model.preparation, found.subject))
 
     holder = Holder(reduced, model.k, room(found.statement))
     yield Read("among" if among_given(given["among"]) else "all", holder)

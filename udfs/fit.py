@@ -4,7 +4,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from drop_sql import versions
+from drop_sql import names, versions
 from drop_sql.fitting import check_table, fit_table
 from drop_sql.options import Options
 from drop_sql.record import Record
@@ -24,15 +24,12 @@ def plan_fit(
     statement: Statement, source: Any, series: Any, id: Any, model: Any, **settings: Any
 ) -> Asking:
     wanted = Name.typed("source", source)
-    name = store.model_name(source if model is None else model)
+    name = names.model_name(source if model is None else model)
     earlier = shelf.versions(shelf.shelf(statement, statement.database).entries, name)
     last = store.intact(statement, earlier[-1]) if earlier else None
     options = Options(**_with_preparation(settings, last))
     (relation,) = yield from look_up(wanted)
-    if last:
-        series = series or relation.find(last.origin.series_column)
-        id = id or (last.origin.id_column and relation.find(last.origin.id_column))
-    reader = Reader(relation, relation.series_column(series), relation.id_column(id))
+    reader = Reader(relation, *versions.columns(relation, last, series, id))
     origin = relation.origin(statement.database, reader.series, reader.id)
 
     def work(given: dict[str, int]) -> Work:

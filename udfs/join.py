@@ -63,7 +63,7 @@ def _queries(
     if relation:
         id = relation.column("query_id", id)
         series = relation.series_column(series, "query_series")
-    table = quoting.name(*(relation.spelling if relation else name.spellings[0]))
+    table = name.as_typed(relation)
     id, series = f"_q.{quoting.name(str(id))}", f"_q.{quoting.name(str(series))}"
 
     def read(gate: str) -> str:

@@ -9,7 +9,6 @@ import pyarrow as pa
 from drop_sql.errors import BadSource
 from drop_sql.table import Batch
 
-from . import quoting
 from .background import in_background
 from .cache import room
 from .holding import Holder
@@ -32,10 +31,7 @@ def plan(statement: Statement, model: Any, embedding: Any, source: Any) -> Askin
     found, relation = yield from searched(statement, model, source, name)
     if relation and (lacking := [c for c in ("id", "x", "y") if not relation.find(c)]):
         raise BadSource(f"'{name.label}' has no column {lacking[0]}; a map needs id, x and y")
-    reader, table = (
-        found.reader,
-        quoting.name(*(relation.spelling if relation else name.spellings[0])),
-    )
+    reader, table = found.reader, name.as_typed(relation)
     # Sampling by the id's hash picks the same rows of any map, however they are ordered.
     sample = (
         "SELECT _key, _point, dense_rank() OVER (ORDER BY hash(_key), _key) AS _rank FROM ("

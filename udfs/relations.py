@@ -65,6 +65,10 @@ class Name:
             spellings = list(dict.fromkeys([path, (label,)]))
         return cls(label, spellings, required=required)
 
+    def as_typed(self, found: Relation | None) -> str:
+        """SQL that leaves the name unqualified, as it may be a CTE, which no plan can see."""
+        return quoting.name(*(found.spelling if found else self.spellings[0]))
+
     @classmethod
     def remembered(cls, origin: Origin, database: str) -> "Name":
         """The source of a model that is stored in `database`."""

@@ -88,9 +88,9 @@ class Routes:
             slot = Slot(found.statement, found.entry, space, found.reader, **table)
             index = slot.index()
             if not index and slot.worth_filling(len(stream.queries) > FEW_QUERIES):
-                also = None if twice else (stream, members)
-                slot.fill(index := (yield from self._indexed(space, table["rows"], also)))
-                if also:
+                building = self._indexed(space, table["rows"], None if twice else stream, members)
+                slot.fill(index := (yield from building))
+                if not twice:
                     return
         if index and (rowids := index.shortlist(stream, members)) is not None:
             yield Read("rows", sink, rowids)
@@ -99,19 +99,23 @@ class Routes:
                 sink, given, stream if len(stream.queries) == 1 and space.exact else None
             )
 
-    def _indexed(self, space: Space, rows: int, also: tuple[Stream, Any] | None) -> Work:
-        """Build an index in a scan, which may `also` feed a stream, or its members only."""
+    def _indexed(
+        self, space: Space, rows: int, stream: Stream | None, members: np.ndarray | None
+    ) -> Work:
+        """Build an index in a scan, which may also feed `stream` all rows, or the `members`."""
         builder = Builder(space, rows)
 
         def sink(batch: Batch) -> None:
             x = self.found.points(space, batch)
             codes = builder.add(x, batch.positions, batch.ids)
-            if also and also[1] is None:
-                also[0].feed(x, batch.ids, codes)
-            elif also and len(mine := np.flatnonzero(is_in(batch.positions, also[1]))):
-                also[0].feed(x[mine], batch.take(mine).ids)
+            if stream is None:
+                return
+            if members is None:
+                stream.feed(x, batch.ids, codes)
+            elif len(mine := np.flatnonzero(is_in(batch.positions, members))):
+                stream.feed(x[mine], batch.take(mine).ids)
 
-        yield Read("all" if also else "index", sink)
+        yield Read("all" if stream else "index", sink)
         return builder.finish()
 
 

@@ -7,19 +7,13 @@ from importlib import resources
 
 import duckdb
 
-from drop_sql import arguments, versions
+from drop_sql import versions
 from drop_sql.errors import BadArgument, DamagedModel
 from drop_sql.record import Record
 
 from . import cache, quoting, shelf
 from .session import Statement
 from .shelf import Entry, Shelf, Unstored
-
-
-def model_name(name: object) -> str:
-    if (text := arguments.text("model", name)) == quoting.LEFT_OUT:
-        raise arguments.refuse("model", "a name", name)
-    return text
 
 
 def save(statement: Statement, record: Record) -> tuple[Record, bool]:

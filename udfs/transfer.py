@@ -1,15 +1,14 @@
 """`drop_export` and `drop_import`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from drop_sql import exports
+from drop_sql import exports, names
 
 from . import catalog, quoting, shelf, store
 from .session import Statement
-from .udf import Udf
+from .udf import Udf, once
 
 
 def _export(statement: Statement, ref: str | None, path: str | None) -> dict[str, Any]:
@@ -20,7 +19,7 @@ def _export(statement: Statement, ref: str | None, path: str | None) -> dict[str
 
 def _import(statement: Statement, path: str | None, model: str | None) -> dict[str, Any]:
     exported = exports.read(_permitted(statement, path))
-    name = store.model_name(exported.name if model == quoting.LEFT_OUT else model)
+    name = names.model_name(exported.name if model == quoting.LEFT_OUT else model)
     with statement.cursor() as cursor:
         found = cursor.execute(
             "SELECT schema_name FROM duckdb_schemas() WHERE database_name = ?", [statement.database]
@@ -39,19 +38,7 @@ def _permitted(statement: Statement, path: str | None) -> Path:
     return file
 
 
-def _once(run: Callable[..., Any]) -> Callable[..., Any]:
-    """A UDF is called for each row of the outer query, but `run` once for the same arguments."""
-
-    def call(statement: Statement, *arguments: str | None) -> Any:
-        with statement.lock:
-            if (run, arguments) not in statement.memo:
-                statement.memo[run, arguments] = run(statement, *arguments)
-            return statement.memo[run, arguments]
-
-    return call
-
-
 UDFS = [
-    Udf("_drop_export", _once(_export), "STRUCT(ref VARCHAR, path VARCHAR)"),
-    Udf("_drop_import", _once(_import), f"STRUCT({catalog.SUMMARY}, exported_as VARCHAR)"),
+    Udf("_drop_export", once(_export), "STRUCT(ref VARCHAR, path VARCHAR)"),
+    Udf("_drop_import", once(_import), f"STRUCT({catalog.SUMMARY}, exported_as VARCHAR)"),
 ]

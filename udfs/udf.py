@@ -66,6 +66,18 @@ class Udf:
         return call
 
 
+def once(run: Callable[..., Any]) -> Callable[..., Any]:
+    """A UDF is called for each row of the outer query, but `run` once for the same arguments."""
+
+    def call(statement: Statement, *arguments: str | None) -> Any:
+        with statement.lock:
+            if (run, arguments) not in statement.memo:
+                statement.memo[run, arguments] = run(statement, *arguments)
+            return statement.memo[run, arguments]
+
+    return call
+
+
 def rows_type(columns: str) -> str:
     """The type of a UDF that gives a whole result, which its macro unnests."""
     return f"STRUCT({columns})[]"

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.cluster import KMeans
 from threadpoolctl import ThreadpoolController
 
-from ..model import Model
 from ..rows import twins, usable
 from ..threads import one_blas_thread, parallel, pulse, spans
 from . import curve, methods
@@ -37,12 +36,6 @@ class Map(NamedTuple):
     method: str
     xy: np.ndarray  # in the rows' own units; NaN for a NULL series
     cluster: np.ndarray  # -1 for none
-
-
-def reduce(model: Model, prepared: np.ndarray) -> np.ndarray:
-    """`model.reduce` with a product for each row, so that no rounding depends on its batch."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return ((prepared - model.mean)[:, None] @ model.components.T)[:, 0]
 
 
 def draw(reduced: np.ndarray, order: np.ndarray, method: str, clusters: int | None) -> Map:

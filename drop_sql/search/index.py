@@ -9,7 +9,7 @@ from ..rows import is_in
 from ..threads import parallel
 from .bounds import Codes
 from .leaves import Leaves
-from .nearest import Goal
+from .nearest import Goal, most_repeats
 from .sketch import Asked, Sketch
 from .space import Space
 from .stream import Stream
@@ -100,5 +100,5 @@ class Index:
     def _rows_needed(self, goal: Goal) -> int | None:
         if goal.exclude is None or goal.depth is None:
             return goal.depth
-        self._repeats = self._repeats or Goal(1, 0).rows_needed(self._ids)
-        return goal.depth * (self._repeats or 1)
+        self._repeats = self._repeats or most_repeats(self._ids)
+        return goal.depth * self._repeats

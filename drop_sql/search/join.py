@@ -7,7 +7,7 @@ from ..rows import usable
 from ..threads import parallel, spans
 from .block import MEASURE_COST, Block
 from .bounds import Coder
-from .nearest import Goal, Nearest, Neighbours, apart, require_room, whole_ids
+from .nearest import Goal, Nearest, Neighbours, apart, most_repeats, require_room, whole_ids
 from .space import Space
 from .sweep import Allowed, groups
 
@@ -41,7 +41,9 @@ def join(
     sets = groups(asked, min(count, searched + 1))
     states = [Nearest(goal, np.full(len(group), np.inf)) for group in sets]
     # A query's own row, or the ids that it excludes, may be the first of any set of twins.
-    refused = own * (Goal(1, goal.exclude).rows_needed(ids) or 1) * (2 * (goal.exclude or 0) + 1)
+    refused = int(own)
+    if own and goal.exclude is not None:
+        refused = most_repeats(ids) * (2 * goal.exclude + 1)
 
     def search(block: Block, rows: np.ndarray, group: np.ndarray, nearest: Nearest) -> int:
         allowed = _others(group, rows, ids, goal.exclude, refused) if own else None
@@ -87,5 +89,6 @@ def _others(
 ) -> Allowed:
     if exclude is None:
         return Allowed(lambda query, row: group[query] != rows[row], most)
-    own, numbers = whole_ids(ids)[group], whole_ids(ids)
+    numbers = whole_ids(ids)
+    own = numbers[group]
     return Allowed(lambda query, row: apart(own[query], numbers[rows[row]], exclude), most)

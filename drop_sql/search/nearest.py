@@ -29,9 +29,9 @@ class Goal:
 
     def rows_needed(self, ids: pa.Array) -> int | None:
         """`depth` in rows, of which several may have one id."""
-        if self.exclude is None or not self.depth or not len(ids):
+        if self.exclude is None or not self.depth:
             return self.depth
-        return self.depth * int(np.unique(whole_ids(ids), return_counts=True)[1].max())
+        return self.depth * most_repeats(ids)
 
 
 class Neighbours(NamedTuple):
@@ -110,6 +110,11 @@ def whole_ids(ids: pa.Array) -> np.ndarray:
             "exclude counts ids, so they must be whole numbers within BIGINT, not NULL"
         )
     return ids.to_numpy()
+
+
+def most_repeats(ids: pa.Array) -> int:
+    """The most rows that have one id."""
+    return int(np.unique(whole_ids(ids), return_counts=True)[1].max()) if len(ids) else 1
 
 
 def id_order(ids: pa.Array) -> np.ndarray:

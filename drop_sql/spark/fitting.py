@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
-from .. import arguments, limits, versions
+from .. import arguments, limits, names, versions
 from ..fitting import OTHER_ROWS, fit_table
 from ..options import Options
 from ..preparation import Moments, Preparation, merged, moments
@@ -37,14 +37,11 @@ def fit(
     """
     with models.blaming("fit"):
         arguments.text("source", source)
-        name = models.checked(source if model is None else model)
+        name = names.model_name(source if model is None else model)
         last = next(reversed(models.history(spark, name)), None)
         checked = Options(tlb, **versions.inherited(last) | options)
         frame, relation = reading.opened(spark, "source", source)
-        if last:
-            series = series or relation.find(last.origin.series_column)
-            id = id or (last.origin.id_column and relation.find(last.origin.id_column))
-        columns = relation.series_column(series), relation.id_column(id)
+        columns = versions.columns(relation, last, series, id)
         fitted = fit_table(SparkTable(reading.picked(frame, *columns), checked.seed), checked)
         return models.save(spark, Record(name, 0, reading.origin(spark, source, *columns), fitted))
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql.functions import arrow_udf
 
-from .. import arguments, exports, names, routing, versions
+from .. import exports, names, routing, versions
 from ..errors import DropError
 from ..names import Entry
 from ..record import Record
@@ -51,13 +51,9 @@ def import_model(
     with blaming("import_model"):
         record = exports.read(exports.location(path))
         record = exports.rehomed(record, spark.catalog.databaseExists, None)
-        return save(spark, replace(record, name=checked(record.name if model is None else model)))
-
-
-def checked(name: object) -> str:
-    if name == names.LEFT_OUT:
-        raise arguments.refuse("model", "a name", name)
-    return arguments.text("model", name)
+        return save(
+            spark, replace(record, name=names.model_name(record.name if model is None else model))
+        )
 
 
 def find(spark: SparkSession, ref: object) -> Record:
