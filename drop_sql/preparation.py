@@ -56,9 +56,9 @@ class Preparation:
 
     def _shaped(self, series: Series) -> np.ndarray:
         lengths = series.lengths
-        limits.require("a series' length", lengths.max(initial=0), limits.LENGTH, "shorten it")
-        if (lengths == self.d).all():
+        if series.width == self.d or (lengths == self.d).all():
             return self._filled(series.values.reshape(len(lengths), self.d))
+        limits.require("a series' length", lengths.max(), limits.LENGTH, "shorten it")
         odd = np.flatnonzero((lengths != self.d) & (lengths >= 0))
         if len(odd) and not self.resample:
             raise WrongLength(self.d, int(lengths[odd[0]]), int(odd[0]))

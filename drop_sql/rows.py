@@ -22,14 +22,16 @@ def coordinates(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     BLAS rounds the edges of a matrix differently. Products of 16 rows have none, and are as fast.
     """
     count, d = x.shape
-    found = np.empty((-(-count // 16), 16, len(weights)), np.result_type(x, weights))
-    whole, rest = divmod(count, 16)
-    parts = [(x[: 16 * whole].reshape(whole, 16, d), found[:whole])]
-    if rest:
-        parts.append((np.resize(x[-rest:], (1, 16, d)), found[whole:]))
-    for rows, out in parts:
-        out[:] = (weights @ rows.transpose(0, 2, 1)).transpose(0, 2, 1)
-    return found.reshape(-1, len(weights))[:count]
+    whole = count - count % 16
+    found = np.empty((count, len(weights)), np.promote_types(x.dtype, weights.dtype))
+    if whole:
+        products = weights @ x[:whole].reshape(-1, 16, d).transpose(0, 2, 1)
+        found[:whole].reshape(-1, 16, len(weights))[:] = products.transpose(0, 2, 1)
+    if whole < count:
+        padded = np.zeros((16, d), x.dtype)
+        padded[: count - whole] = x[whole:]
+        found[whole:] = (weights @ padded.T).T[: count - whole]
+    return found
 
 
 def usable(x: np.ndarray) -> np.ndarray:

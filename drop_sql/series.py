@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from .errors import BadSeries
 
+_NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null)
+
 
 @dataclass(frozen=True)
 class Series:
@@ -14,6 +16,11 @@ class Series:
 
     values: np.ndarray  # float32 or float64
     lengths: np.ndarray  # -1 for a NULL series, which takes no room in `values`
+    width: int | None = None  # the length of them all, where that is known
+
+    @classmethod
+    def even(cls, values: np.ndarray, count: int, width: int) -> "Series":
+        return cls(values.reshape(-1), np.full(count, width), width)
 
     @classmethod
     def of(cls, data: object) -> "Series":
@@ -32,9 +39,11 @@ class Series:
             count, d = matrix.shape
         except (TypeError, ValueError):
             raise BadSeries("expected numbers with a series a row, in shape (rows, d)") from None
-        return cls(matrix.reshape(-1), np.full(count, d))
+        return cls.even(matrix, count, d)
 
     def take(self, rows: np.ndarray) -> "Series":
+        if self.width:
+            return Series.even(self.values.reshape(-1, self.width)[rows], len(rows), self.width)
         sizes = self.lengths.clip(0)
         if len(sizes) and (sizes == sizes[0]).all():
             return Series(self.values.reshape(len(sizes), -1)[rows].ravel(), self.lengths[rows])
@@ -66,19 +75,27 @@ def _floats(data: object) -> np.ndarray:
 
 
 def _from_arrow(array: pa.Array) -> Series:
-    if array.null_count == len(array):
-        return Series(np.empty(0, np.float32), np.full(len(array), -1))
-    element = getattr(array.type, "value_type", None)
-    numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_null)
-    if not hasattr(array, "flatten") or element is None or not any(t(element) for t in numeric):
-        raise BadSeries(f"a series must be a LIST or ARRAY of numbers, not {array.type}")
-    if pa.types.is_fixed_size_list(array.type) and not array.null_count:
-        size = array.type.list_size
-        lengths = np.full(len(array), size)
-        values = array.values.slice(array.offset * size, len(array) * size)
+    count, type, nulls = len(array), array.type, array.null_count
+    if nulls == count:
+        return Series(np.empty(0, np.float32), np.full(count, -1))
+    element = getattr(type, "value_type", None)
+    if not hasattr(array, "flatten") or element is None or not any(t(element) for t in _NUMERIC):
+        raise BadSeries(f"a series must be a LIST or ARRAY of numbers, not {type}")
+    if pa.types.is_fixed_size_list(type) and not nulls:
+        width = type.list_size
+        values = array.values.slice(array.offset * width, count * width)
+        return Series.even(_numbers(values), count, width)
+    if pa.types.is_list(type) and not nulls:
+        offsets = array.offsets.to_numpy()
+        lengths = offsets[1:] - offsets[:-1]
+        values = array.values.slice(offsets[0], offsets[-1] - offsets[0])
     else:
-        lengths = array.value_lengths().fill_null(-1).to_numpy()
-        values = array.flatten()
-    if element not in (pa.float32(), pa.float64()):
+        lengths, values = array.value_lengths().fill_null(-1).to_numpy(), array.flatten()
+    even = int(lengths.max()) * count == len(values)
+    return Series(_numbers(values), lengths, int(lengths[0]) if even and not nulls else None)
+
+
+def _numbers(values: pa.Array) -> np.ndarray:
+    if not pa.types.is_float32(values.type) and not pa.types.is_float64(values.type):
         values = values.cast(pa.float64(), safe=False)
-    return Series(values.to_numpy(zero_copy_only=False), lengths)
+    return values.to_numpy(zero_copy_only=False)

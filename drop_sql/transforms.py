@@ -1,14 +1,18 @@
 """A model's three row functions with Arrow results, as DuckDB and Spark want them."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pyarrow as pa
 
 from .errors import BadSeries
 from .model import Model
 from .preparation import WrongLength
+from .record import Record
 from .series import Series, to_arrow
 from .threads import one_blas_thread
 
+UNTHREADED = 2**14  # weights so few that BLAS keeps `coordinates` on one thread unasked
 FUNCTIONS = {
     "drop_project": Model.project,
     "drop_reconstruct": Model.reconstruct,
@@ -16,13 +20,14 @@ FUNCTIONS = {
 }
 
 
-def apply(function: str, model: Model, name: str, series: Series) -> pa.Array:
-    """`function` of each series, by the model called `name`; NULL for a NULL series."""
+def apply(function: str, record: Record, series: Series) -> pa.Array:
+    """`function` of each series, by the record's model; NULL for a NULL series."""
+    model = record.model
     try:
-        with one_blas_thread():
+        with one_blas_thread() if model.k * model.d > UNTHREADED else nullcontext():
             result = FUNCTIONS[function](model, series)
     except WrongLength as wrong:
-        raise BadSeries(wrong.told(f"model '{name}' takes")) from None
+        raise BadSeries(wrong.told(f"model '{record.name}' takes")) from None
     if result.ndim == 1:
         return pa.array(result, mask=np.isnan(result))
     return to_arrow(result, np.isfinite(result[:, 0]))

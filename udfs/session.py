@@ -10,6 +10,8 @@ import duckdb
 
 from drop_sql.errors import DropError
 
+from .watch import Watch
+
 IDLE_STATEMENTS = 256  # kept for cursors, whose closing we cannot see
 
 
@@ -64,6 +66,9 @@ class Statement:
     jobs: list[Any] = field(default_factory=list)  # see `jobs`
     memo: dict[Any, Any] = field(default_factory=dict)  # what must not change within a statement
     lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def __post_init__(self) -> None:
+        self.watch = Watch(self.jobs)
 
     @property
     def link(self) -> duckdb.DuckDBPyConnection:

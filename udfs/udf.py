@@ -1,7 +1,6 @@
 """How a Python function becomes a UDF whose errors reach the user as one line."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,22 +11,28 @@ from drop_sql.errors import DropError
 from drop_sql.series import single
 
 from .session import Session, Statement
-from .watch import Watch
+
+_TOLD = (DropError, duckdb.Error, OSError)
 
 
 class Failure(Exception):
     """A message that is ready for the user."""
 
 
-@contextmanager
-def blaming(function: str) -> Iterator[None]:
-    """Put the public function's name before any error that the user can act on."""
-    try:
-        yield
-    except MemoryError:
-        raise Failure(f"{function}: ran out of memory; try fewer rows or a smaller k") from None
-    except (DropError, duckdb.Error, OSError) as error:
-        raise Failure(f"{function}: {str(error).splitlines()[0]}") from None
+class blaming:
+    """Puts the public function's name before any error that the user can act on."""
+
+    def __init__(self, function: str) -> None:
+        self._function = function
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, MemoryError):
+            error = DropError("ran out of memory; try fewer rows or a smaller k")
+        if isinstance(error, _TOLD):
+            raise Failure(f"{self._function}: {str(error).splitlines()[0]}") from None
 
 
 @dataclass(frozen=True)
@@ -53,9 +58,10 @@ class Udf:
         def call(*columns: Any) -> Any:
             caller, *arguments = map(single, columns) if self.arrow else columns
             statement = session.statement(caller[0].as_py() if self.arrow else caller)
-            watch = statement.memo.get(Watch) or statement.memo.setdefault(Watch, Watch())
             try:
-                with watch.call(statement):
+                if not statement.jobs:  # nothing to watch, and row functions are called often
+                    return attempt(statement, arguments)
+                with statement.watch.call():
                     return attempt(statement, arguments)
             except Exception:
                 # A failure ends the jobs, which may trip a call on another thread.

@@ -8,11 +8,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from drop_sql import threads
 from drop_sql.meter import Meter
-
-from .session import Statement
 
 TICK = 0.1  # seconds; a statement that is over by then gets no thread
 SILENCE = 0.5  # DuckDB does not say when it gives a statement up; it only stops calling
@@ -21,7 +20,8 @@ SILENCE = 0.5  # DuckDB does not say when it gives a statement up; it only stops
 class Watch:
     """Made in a statement's first UDF call: for a job, at bind time on the caller's thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, jobs: list[Any]) -> None:
+        self._jobs = jobs
         self._on_main_thread = threading.current_thread() is threading.main_thread()
         self._meter, self._lock = Meter(), threading.Lock()
         self._began = self._last_call = time.monotonic()
@@ -32,18 +32,18 @@ class Watch:
         self._cancelled = False
 
     @contextmanager
-    def call(self, statement: Statement) -> Iterator[None]:
+    def call(self) -> Iterator[None]:
         """Surround one UDF call."""
 
         def running() -> str | None:
-            return next((job.function for job in reversed(statement.jobs) if job.running), None)
+            return next((job.function for job in reversed(self._jobs) if job.running), None)
 
         def pulse(done: float | None) -> None:
             self._done = done
             if self._cancelled:
                 raise KeyboardInterrupt
-            if statement.jobs and time.monotonic() - self._began > TICK:
-                self._start(running() or self._label or statement.jobs[-1].function)
+            if self._jobs and time.monotonic() - self._began > TICK:
+                self._start(running() or self._label or self._jobs[-1].function)
 
         token = threads.watcher.set(pulse)
         try:
@@ -53,7 +53,7 @@ class Watch:
                 pulse(self._done)
             yield
         except BaseException:
-            for job in statement.jobs:
+            for job in self._jobs:
                 job.abandon()
             raise
         finally:
