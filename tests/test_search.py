@@ -175,7 +175,7 @@ def test_among_comes_before_the_top_k(con):
 @pytest.mark.parametrize("kind", ["walks", "twins", "noise"])
 def test_among_on_a_large_table(small, monkeypatch, kind, every):
     monkeypatch.setattr(routes, "FEW_MEMBERS", 20)
-    monkeypatch.setattr(routes, "MANY_MEMBERS", 500)
+    monkeypatch.setattr(routes, "MANY_ROWS", 500)
     fitted(small, x := awkward(kind), tlb=0.9)
     create(small, "q", x[:25])
     small.execute("CREATE VIEW few AS FROM q LIMIT 6")

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from drop_sql.names import Entry
-from drop_sql.search.index import Index
+from drop_sql.search.index import Index, bytes_for
 from drop_sql.search.space import Space
 
 from . import database
 from .reading import Reader
 from .session import Session, Statement
 
-LARGE = 2**22  # numbers in a table; a smaller one is scanned as fast as an index is consulted
+LARGE = 2**20  # numbers in a table; a smaller one is scanned as fast as an index is consulted
 SHARE = 4  # all indexes together take at most memory_limit / SHARE
 FIRST_UNCOMMITTED_ROWID = 36_028_797_018_960_000  # DuckDB's MAX_ROW_ID
 
@@ -42,13 +42,13 @@ class Slot:
         self._key = entry, reader.relation.path, space.exact, reader.series, reader.id
         # The weights, because a database that is attached anew may reuse a model's name.
         self._seen = rows, last, space.model.weights[0].tobytes()
-        self._bytes = Index.bytes_for(rows, space.coder.width, space.d)
+        self._bytes = bytes_for(rows, space.coder)
         self._stamp = self._stamp_by(database.as_first_seen(statement, self._database))
 
     @staticmethod
     def suits(space: Space, rows: int, last: int | None) -> bool:
         committed = last is not None and last < FIRST_UNCOMMITTED_ROWID
-        return committed and space.coder.reduces and rows * space.model.d >= LARGE
+        return committed and rows * space.model.d >= LARGE
 
     def index(self) -> Index | None:
         with self._statement.session.cache_lock:
@@ -90,7 +90,6 @@ class Slot:
 
 
 def seems_indexed(statement: Statement, entry: Entry, path: tuple[str, ...]) -> bool:
-    """A guess for plans, which must be right either way."""
     stamp = database.as_first_seen(statement, path[0]).stamp() or ()
     kept = list(statement.session.indexes.items())
     return any(

@@ -22,9 +22,12 @@ from .session import Statement
 from .udf import Udf, blaming, nested, rows_type
 
 
+Sink = Callable[[Batch], None]  # gets rows in no order, from several threads at once
+
+
 class Read(NamedTuple):
     kind: str  # the name of one of the plan's reads
-    sink: Callable[[Batch], None]  # gets the rows, in no order, from several threads at once
+    sink: Sink
     rowids: np.ndarray | None = None
     lone: Stream | None = None  # of one query, so that the SQL may drop rows beyond its reach
 

@@ -24,6 +24,8 @@ from .session import Statement
 from .stages import ReadSql, staged, wanted_rowids
 
 STREAMED = 4_096  # queries; for more, it pays to hold the source and sort it into leaves
+ROW_GROUP = 122_880  # rows, unless the database was attached with another size
+HELD = 2**26  # numbers in a source that is held only to use all cores
 
 _JOINED = result_udf("_drop_joined", f"query_id {ID}, id {ID}, distance DOUBLE, rank BIGINT")
 
@@ -42,11 +44,12 @@ def plan(
         reader, routes = found.reader, Routes(found)
         job, facts = Job(statement, "drop_knn_join", partial(_join, routes)), routes.facts
         read, restored = _queries(found, name, relation, query_id, query_series)
+        everything = reader.seldom if routes.seems_indexed else reader.all
         last: dict[str, ReadSql] = {"among": reader.among}
         if routes.by_rowid:
-            last = {"rows": lambda gate: reader.at(wanted_rowids(statement, job, gate))}
-        indexing: list[dict[str, ReadSql]] = [{"index": reader.all}] if routes.indexable else []
-        stages = [{"queries": read}, *indexing, {"all": reader.all, **last}]
+            last = {"rows": lambda gate: reader.at(wanted_rowids(statement, job, gate), STREAMED)}
+        indexing: list[dict[str, ReadSql]] = [{"index": everything}] if routes.indexable else []
+        stages = [{"queries": read}, *indexing, {"all": everything, **last}]
     fields = f"'k': _k, 'exclude': _exclude, 'exact': _exact, {facts}"
     options = f"(SELECT {{{fields}}} FROM _drop_arguments)"
     return (
@@ -82,15 +85,23 @@ def _join(routes: Routes, given: dict[str, Any]) -> Work:
     queries = holder.held()
     if not among_given(given["among"]):
         require_room(len(queries.x) * min(goal.k or 0, found.reader.relation.size or 0))
-    # A small source is one batch, which a stream would search on one core.
-    if len(queries.x) <= (FEW_QUERIES if found.small else STREAMED):
+    if len(queries.x) <= STREAMED:
         stream = Stream(space, queries.x, goal)
-        yield from routes.feed(stream, given, twice=True)
-        return _table(queries, stream.result())
+        if (yield from routes.by_index(stream, given, twice=True)):
+            return _table(queries, stream.result())
+        if len(queries.x) <= FEW_QUERIES or not _is_one_part(found):
+            yield routes.scan(stream, given)
+            return _table(queries, stream.result())
     yield routes.read(holder := found.holder(space), given)
     rows = holder.held()
     search = partial(join, space, rows.x, rows.ids, queries.x, goal, room=room(found.statement))
     return _table(queries, (yield from in_background("drop_knn_join", lambda _: search())))
+
+
+def _is_one_part(found: Searched) -> bool:
+    """Whether DuckDB scans the source on one core, as a stream would then search it."""
+    size = found.reader.relation.size
+    return size is not None and size <= ROW_GROUP and size * found.record.model.d <= HELD
 
 
 def _self_join(found: Searched, given: dict[str, Any]) -> Work:

@@ -20,11 +20,13 @@ from drop_sql.table import Batch
 from . import prefilter
 from .jobs import Job, Work, checked
 from .planning import Asking
-from .reading import ID, id_column
+from .reading import ID, NO_ROW, id_column, last_rowid
 from .routes import Routes
 from .searching import searched
 from .session import Statement
 from .udf import Udf, rows_type
+
+IS_ALL = "= 'all'"
 
 
 def plan_knn(statement: Statement, model: Any, source: Any) -> Asking:
@@ -43,19 +45,22 @@ def _plan(statement: Statement, function: str, model: Any, source: Any, columns:
     opened = checked(statement, "_drop_search", template.number, options, "_query, _radius")
     jobs = f"SELECT {opened} AS _job FROM _drop_arguments"
 
-    def leaders(kind: str, wanted: str, beside: str = "") -> str:
+    def leaders(wanted: str, where: str = "IS NOT NULL", beside: str = "") -> str:
         return (
-            f"SELECT _job.number AS job, {wanted} AS _wanted "
-            f"FROM _drop_jobs {beside} WHERE _job.want = '{kind}'"
+            f"(SELECT _job.number AS job, {wanted} AS _wanted "
+            f"FROM _drop_jobs {beside} WHERE _job.want {where})"
         )
 
-    reads = [f"FROM {reader.rows}, ({leaders('all', '_job.probe')}) {prefilter.sql(routes)}"]
+    reads = [f"FROM {reader.rows}, {leaders('_job.probe', IS_ALL)} {prefilter.sql(routes)}"]
+    if routes.seems_indexed:
+        last = leaders(last_rowid(f"_job.want {IS_ALL}"))
+        reads = [f"FROM {reader.rows} JOIN {last} ON _position <= _wanted"]
     if routes.by_rowid:
-        rows = f"({leaders('rows', 'unnest(_job.rowids)')}) ON _position = _wanted"
-        reads.append(f"FROM (FROM {reader.rows} JOIN {rows} ORDER BY _position OFFSET 0)")
+        rows = f"{leaders(f'unnest(coalesce(_job.rowids, [{NO_ROW}]))')} ON _position = _wanted"
+        reads.append(f"FROM (FROM {reader.rows} JOIN {rows} {reader.packing()})")
     else:
-        ids = leaders("among", f"unnest({reader.among_ids})", ", _drop_among")
-        reads.append(f"FROM {reader.rows} JOIN (SELECT DISTINCT * FROM ({ids})) ON _id = _wanted")
+        ids = leaders(f"unnest({reader.among_ids})", "= 'among'", ", _drop_among")
+        reads.append(f"FROM {reader.rows} JOIN (SELECT DISTINCT * FROM {ids}) ON _id = _wanted")
     union = " UNION ALL ".join(f"SELECT job, {reader.columns} {read}" for read in reads)
     feed = checked(statement, "_drop_feed", "job, position, id, series, misfit")
     results = checked(statement, "_drop_neighbours", "_job.number, _job.slot, _fed")
@@ -79,7 +84,8 @@ def _work(
         stream = Stream(space, points, Goal(), radius)
     else:
         stream = Stream(space, points, found.goal(given["k"], given["exclude"]))
-    yield from routes.feed(stream, given)
+    if not (yield from routes.by_index(stream, given)):
+        yield routes.scan(stream, given)
     near = stream.result()
     rows = [id_column(near.ids), near.distance, near.rank]
     return pa.ListArray.from_arrays(

@@ -1,6 +1,6 @@
 """For a lone query, DuckDB drops far rows itself, which costs less than sending them."""
 
-from . import cache, quoting
+from . import quoting
 from .routes import Routes
 from .session import Statement
 from .udf import Udf
@@ -13,7 +13,7 @@ def sql(routes: Routes) -> str:
     steps = preparation.normalize, preparation.missing, preparation.resample
     if found.small or steps != ("none", "skip", False) or not type.startswith(("FLOAT", "DOUBLE")):
         return ""
-    if routes.indexable and cache.seems_indexed(found.statement, found.entry, reader.relation.path):
+    if routes.seems_indexed:
         return ""  # not worth planning
     function = "list_distance" if type.endswith("[]") else "array_distance"
     reach = f"_drop_reach({quoting.literal(found.statement.caller)}, job)"

@@ -18,10 +18,20 @@ from .shelf import Entry
 
 # Whole numbers travel as they are; any other id as text that sorts as the id does.
 ID = "STRUCT(number BIGINT, text VARCHAR)"
+# DuckDB scans a batch before it sees that a join's other side is empty, but skips the whole table
+# if that side holds just a rowid that no row has.
+NO_ROW = -1
+FEW_BATCHES = 4
+SPARSE = 16  # rows scanned for each one kept, past which a sort costs less than the calls it saves
 # SQL on a macro's `_drop_among`, for `among_given`. Equal lists give equal text.
 AMONG = """(SELECT CASE WHEN typeof(_among) LIKE '%]' THEN hash(_among)::VARCHAR
     WHEN _among IS NULL THEN '' WHEN _among::VARCHAR <> '*' THEN 'not a list' END
     FROM _drop_among)"""
+
+
+def last_rowid(wanted: str) -> str:
+    """SQL for a bound on rowids that lets all rows through, or none."""
+    return f"CASE WHEN {wanted} THEN {2**62} ELSE {NO_ROW} END"
 
 
 def among_given(text: str | None) -> bool:
@@ -60,10 +70,6 @@ class Reader:
         return cls(relation, series, id, record.model.preparation, ordered)
 
     @property
-    def has_rowids(self) -> bool:
-        return self.relation.has_rowids
-
-    @property
     def id_type(self) -> str:
         return self.relation.columns[self.id] if self.id else "BIGINT"
 
@@ -79,22 +85,38 @@ class Reader:
     def all(self, gate: str) -> str:
         return f"SELECT {self.columns} FROM {self.rows} WHERE {gate}"
 
+    def seldom(self, gate: str) -> str:
+        """`all`, cheaper to skip and dearer to run: a shut gate still lets one batch be read."""
+        if not self.relation.has_rowids:
+            return self.all(gate)
+        return self.all(f"_position <= (SELECT {last_rowid(gate)})")
+
     def draw(self, size: int, seed: int, gate: str) -> str:
         """A uniform sample, the same on any thread count; system sampling is neither."""
         sample = f"TABLESAMPLE reservoir({size} ROWS) REPEATABLE ({seed % 2**31})"
-        if not self.has_rowids:
+        if not self.relation.has_rowids:
             return f"SELECT {self.columns} FROM (FROM {self.rows} WHERE {gate}) {sample}"
-        return self.at(f"FROM (SELECT rowid FROM {self.relation.sql} WHERE {gate}) {sample}")
+        drawn = f"FROM (SELECT rowid FROM {self.relation.sql} WHERE {gate}) {sample}"
+        return self.at(f"{drawn} UNION ALL SELECT {NO_ROW}", size)
 
-    def at(self, rowids: str) -> str:
-        """The rows with these rowids. Sorting packs them into full batches: fewer calls."""
-        found = f"FROM {self.rows} WHERE _position IN ({rowids}) ORDER BY _position OFFSET 0"
+    def at(self, rowids: str, expected: int = 0) -> str:
+        """The rows with these rowids, of which there may be about `expected`."""
+        found = f"FROM {self.rows} WHERE _position IN ({rowids}) {self.packing(expected)}"
         return f"SELECT {self.columns} FROM ({found})"
 
+    def packing(self, expected: int = 0) -> str:
+        """DuckDB calls a UDF for each 2,048 rows that it scans. A sort packs the few that pass."""
+        size = self.relation.size
+        dense = size is not None and size <= max(FEW_BATCHES * 2_048, SPARSE * expected)
+        return "" if dense else "ORDER BY _position OFFSET 0"
+
     def among(self, gate: str) -> str:
-        """The rows whose ids are in the macro's `among`."""
+        return f"SELECT {self.columns} FROM ({self.members(gate)})"
+
+    def members(self, gate: str) -> str:
+        """The `rows` whose ids are in the macro's `among`."""
         ids = f"SELECT unnest({self.among_ids}) FROM _drop_among WHERE {gate}"
-        return f"SELECT {self.columns} FROM {self.rows} WHERE _id IN ({ids})"
+        return f"FROM {self.rows} WHERE _id IN ({ids})"
 
     @property
     def among_ids(self) -> str:
@@ -107,7 +129,9 @@ class Reader:
 
     @property
     def rows(self) -> str:
-        position = "rowid" if self.has_rowids else "row_number() OVER () - 1" if self.ordered else 0
+        position = "row_number() OVER () - 1" if self.ordered else "0"
+        if self.relation.has_rowids:
+            position = "rowid"
         id = f"_t.{quoting.name(self.id)}" if self.id else "NULL"
         columns = f"{position} AS _position, {id} AS _id, _t.{quoting.name(self.series)} AS _series"
         return f"(SELECT {columns} FROM {self.relation.sql} AS _t)"

@@ -1,27 +1,27 @@
 """Which rows a search reads: all of them, those of `among`, or an index's shortlist."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from drop_sql.rows import is_in
-from drop_sql.search.index import Builder
+from drop_sql.search.index import Builder, Index, Shortlist
 from drop_sql.search.space import Space
 from drop_sql.search.stream import FEW_QUERIES, Stream
 from drop_sql.table import Batch
 
 from . import database, quoting
-from .cache import Slot
-from .jobs import Read, Work
+from .cache import Slot, seems_indexed
+from .jobs import Read, Sink, Work
 from .reading import AMONG, among_given
 from .searching import Searched
 from .session import Statement
 from .udf import Udf
 
 FEW_MEMBERS = 2_048  # rows of `among` that are read without asking an index
-MANY_MEMBERS = 65_536  # and that are picked out of a scan, as reading by rowid sorts them
+MANY_ROWS = 65_536  # more are picked out of a scan, as reading by rowid sorts them
 
 
 class Routes:
@@ -29,19 +29,22 @@ class Routes:
 
     def __init__(self, found: Searched) -> None:
         self.found, home = found, found.reader.relation.path[0]
-        self.by_rowid = found.reader.has_rowids and not found.small
+        self.by_rowid = found.reader.relation.has_rowids and not found.small
         self.indexable = self.by_rowid and bool(database.as_first_seen(found.statement, home).path)
+        # Only a guess, which makes a plan cheaper and must leave it right either way.
+        self.seems_indexed = self.indexable and seems_indexed(
+            found.statement, found.entry, found.reader.relation.path
+        )
 
     @property
     def facts(self) -> str:
-        """SQL for the STRUCT fields that `feed` needs in `given`."""
+        """SQL for the STRUCT fields that a route needs in `given`."""
         reader, caller = self.found.reader, quoting.literal(self.found.statement.caller)
         size, table = reader.relation.size, reader.relation.sql
         members = signals = "NULL"
         if self.by_rowid:
-            members = (
-                f"(SELECT _drop_members({caller}, list(position)) FROM ({reader.among('true')}))"
-            )
+            kept = f"CASE WHEN count(*) > 0 THEN _drop_members({caller}, list(_position)) END"
+            members = f"(SELECT {kept} FROM ({reader.members('true')}))"
         if self.indexable and size is None:
             signals = f"(SELECT {{'rows': count(*), 'last': max(rowid)}} FROM {table})"
         elif self.indexable:
@@ -53,51 +56,50 @@ class Routes:
         """The sorted rowids of `among`, where it was given for a plan `by_rowid`."""
         if not (among_given(given["among"]) and self.by_rowid):
             return None
-        return self.found.statement.memo["members"][given["members"]]
+        number = given["members"]
+        return np.empty(0, int) if number is None else self.found.statement.memo["members"][number]
 
-    def read(
-        self, sink: Callable[[Batch], None], given: dict[str, Any], lone: Stream | None = None
-    ) -> Read:
+    def read(self, sink: Sink, given: dict[str, Any], lone: Stream | None = None) -> Read:
         """The read of all the rows that the call searches, with no index."""
-        if (members := self.members(given)) is None:
-            return (
-                Read("among", sink)
-                if among_given(given["among"])
-                else Read("all", sink, None, lone)
-            )
-        if len(members) <= MANY_MEMBERS:
-            return Read("rows", sink, members)
+        if (members := self.members(given)) is not None:
+            return _at(members, sink, lone)
+        return Read("among", sink) if among_given(given["among"]) else Read("all", sink, None, lone)
 
-        def picking(batch: Batch) -> None:
-            if len(rows := np.flatnonzero(is_in(batch.positions, members))):
-                sink(batch.take(rows))
-
-        return Read("all", picking, None, lone)
-
-    def feed(self, stream: Stream, given: dict[str, Any], twice: bool = False) -> Work:
-        """Have `stream` fed. A plan that can read `twice` has a read 'index' before the others."""
-        found, space, members = self.found, stream.space, self.members(given)
+    def scan(self, stream: Stream, given: dict[str, Any]) -> Read:
+        """The read that feeds `stream` all those rows."""
 
         def sink(batch: Batch) -> None:
-            stream.feed(found.points(space, batch), batch.ids)
+            stream.feed(self.found.points(stream.space, batch), batch.ids)
 
+        lone = len(stream.queries) == 1 and stream.space.exact
+        return self.read(sink, given, stream if lone else None)
+
+    def by_index(self, stream: Stream, given: dict[str, Any], twice: bool = False) -> Work:
+        """Have `stream` fed by way of an index, and give True; False if it needs a scan.
+
+        A plan that can read `twice` has a read 'index' before the others.
+        """
+        found, space, members, table = self.found, stream.space, self.members(given), given["table"]
         if not len(stream.queries):
-            return
-        index, table = None, given["table"]
-        if table and Slot.suits(space, **table) and (members is None or len(members) > FEW_MEMBERS):
-            slot = Slot(found.statement, found.entry, space, found.reader, **table)
-            index = slot.index()
-            if not index and slot.worth_filling(len(stream.queries) > FEW_QUERIES):
-                building = self._indexed(space, table["rows"], None if twice else stream, members)
-                slot.fill(index := (yield from building))
-                if not twice:
-                    return
-        if index and (rowids := index.shortlist(stream, members)) is not None:
-            yield Read("rows", sink, rowids)
-        else:
-            yield self.read(
-                sink, given, stream if len(stream.queries) == 1 and space.exact else None
-            )
+            return True
+        narrow = members is not None and len(members) <= FEW_MEMBERS
+        if narrow or not (table and Slot.suits(space, **table)):
+            return False
+        slot = Slot(found.statement, found.entry, space, found.reader, **table)
+        index: Index | None = slot.index()
+        if not index and slot.worth_filling(len(stream.queries) > FEW_QUERIES):
+            building = self._indexed(space, table["rows"], None if twice else stream, members)
+            slot.fill(index := (yield from building))
+            if not twice:
+                return True
+        if not (shortlist := index and index.shortlist(stream, members)):
+            return False
+        yield _at(shortlist.rows, partial(self._measure, stream, shortlist))
+        return True
+
+    def _measure(self, stream: Stream, shortlist: Shortlist, batch: Batch) -> None:
+        x = self.found.points(stream.space, batch)
+        stream.measure(x, batch.ids, *shortlist.pairs(batch.positions))
 
     def _indexed(
         self, space: Space, rows: int, stream: Stream | None, members: np.ndarray | None
@@ -119,11 +121,23 @@ class Routes:
         return builder.finish()
 
 
+def _at(rowids: np.ndarray, sink: Sink, lone: Stream | None = None) -> Read:
+    """The read of the rows with these sorted rowids."""
+
+    def picking(batch: Batch) -> None:
+        if len(rows := np.flatnonzero(is_in(batch.positions, rowids))):
+            sink(batch.take(rows))
+
+    return (
+        Read("rows", sink, rowids) if len(rowids) <= MANY_ROWS else Read("all", picking, None, lone)
+    )
+
+
 def _members(statement: Statement, rowids: pa.Array) -> pa.Array:
     """Keep each list under a number, which is far cheaper to repeat for each lateral query."""
     with statement.lock:
         kept = statement.memo.setdefault("members", [])
-        kept += [np.sort(np.asarray(found.values or [], np.int64)) for found in rowids]
+        kept += [np.sort(found.values) for found in rowids]
         return pa.array(np.arange(len(kept) - len(rowids), len(kept)))
 
 

@@ -24,7 +24,7 @@ def stages(reader: Reader, seed: int, columns: bool = False) -> list[Mapping[str
     ]
     if draws and columns:
         draws.insert(1, {"moments": reader.all})
-    return [*draws, {"all": reader.all}]
+    return [*draws, {"all": reader.seldom if draws else reader.all}]
 
 
 class SqlTable:

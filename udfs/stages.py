@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from . import quoting
 from .jobs import Job, checked
+from .reading import NO_ROW
 from .session import Statement
 from .udf import Udf
 
@@ -76,7 +77,7 @@ def _step(statement: Statement, number: int, served: str, _after: int) -> str:
 
 def _rowids(statement: Statement, numbers: pa.Array, gate: pa.Array) -> pa.Array:
     wanted = statement.jobs[numbers[0].as_py()].wanted
-    rowids = pa.array(wanted.rowids if gate[0].as_py() else [], pa.int64())
+    rowids = pa.array(wanted.rowids if gate[0].as_py() else [NO_ROW], pa.int64())
     return pa.ListArray.from_arrays([0, len(rowids)], rowids)
 
 

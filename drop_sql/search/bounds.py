@@ -33,7 +33,7 @@ class Coder:
         self, origin: np.ndarray | None, spread: float, d: int, basis: np.ndarray | None
     ) -> None:
         """`basis` has orthonormal rows; None keeps all d coordinates, which is brute force."""
-        self.origin, self.scale = origin, power_of_two(spread)
+        self.origin, self.scale, self.d = origin, power_of_two(spread), d
         self.width = d if basis is None else len(basis)
         self.reduces = basis is not None
         products = 1.1 * (2 * self.width + 24) * UNIT

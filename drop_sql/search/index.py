@@ -1,13 +1,15 @@
 """A table's codes without its rows: it tells which few rows a search has to read."""
 
 import threading
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..rows import is_in
 from ..threads import parallel
-from .bounds import Codes
+from .bounds import Coder, Codes
 from .leaves import Leaves
 from .nearest import Goal, most_repeats
 from .sketch import Asked, Sketch
@@ -26,9 +28,9 @@ class Builder:
             np.empty(rows, np.int64),
             np.empty((rows, space.coder.width + 2), np.float32),
             np.empty(rows, np.float32),
-            np.empty((rows, -(-space.d // 2)), np.uint8),
-            np.empty((rows, 4), np.float32),
         ]
+        if space.coder.reduces:
+            self._columns += Sketch.empty(rows, space.d)
 
     def add(self, x: np.ndarray, positions: np.ndarray, ids: pa.Array) -> Codes:
         codes = self._coder(x)
@@ -36,33 +38,54 @@ class Builder:
             place, self._count = slice(self._count, self._count + len(x)), self._count + len(x)
             if pa.types.is_integer(ids.type):  # only `exclude` needs them
                 self._ids.append(ids)
-        for column, part in zip(
-            self._columns, (positions, *codes, *Sketch.of(self._coder, x, codes))
-        ):
+        sketch = Sketch.of(self._coder, x, codes) if self._coder.reduces else ()
+        for column, part in zip(self._columns, (positions, *codes, *sketch)):
             column[place] = part
         return codes
 
     def finish(self) -> "Index":
         positions, values, slack, *sketch = (column[: self._count] for column in self._columns)
-        leaves = Leaves(Codes(values, slack), boxed=True)
-        return Index(positions, pa.chunked_array(self._ids, pa.int64()), leaves, Sketch(*sketch))
+        leaves = Leaves(Codes(values, slack), boxed=self._coder.reduces)
+        ids, size = pa.chunked_array(self._ids, pa.int64()), bytes_for(self._count, self._coder)
+        return Index(positions, ids, leaves, Sketch(*sketch) if sketch else None, size)
 
 
+def bytes_for(rows: int, coder: Coder) -> int:
+    return rows * (4 * coder.width + coder.reduces * coder.d // 2 + 52)
+
+
+class Shortlist(NamedTuple):
+    """The pairs of a row and a query that must be measured, in the order of the rows."""
+
+    positions: np.ndarray
+    queries: np.ndarray
+
+    @property
+    def rows(self) -> np.ndarray:
+        """np.unique hashes, which is far slower."""
+        return self.positions[np.diff(self.positions, prepend=-1) > 0]
+
+    def pairs(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The queries that want the rows at `positions`, each with its index into those."""
+        first = np.searchsorted(self.positions, positions)
+        counts = np.searchsorted(self.positions, positions, "right") - first
+        row = np.repeat(np.arange(len(positions)), counts)
+        return self.queries[np.arange(len(row)) + (first + counts - counts.cumsum())[row]], row
+
+
+@dataclass(eq=False)
 class Index:
-    def __init__(
-        self, positions: np.ndarray, ids: pa.ChunkedArray, leaves: Leaves, sketch: Sketch
-    ) -> None:
-        self._positions, self._ids, self._leaves, self._sketch = positions, ids, leaves, sketch
-        self._repeats: int | None = None
-        width, d = leaves.tiles.shape[1] - 2, 2 * sketch.nibbles.shape[1]
-        self.nbytes = self.bytes_for(len(positions), width, d)
+    """Codes that keep every coordinate bound distances closely enough to need no sketch."""
 
-    @staticmethod
-    def bytes_for(rows: int, width: int, d: int) -> int:
-        return rows * (4 * width + d // 2 + 52)
+    _positions: np.ndarray
+    _ids: pa.ChunkedArray
+    _leaves: Leaves
+    _sketch: Sketch | None
+    nbytes: int
+    _repeats: int | None = None
 
-    def shortlist(self, stream: Stream, among: np.ndarray | None = None) -> np.ndarray | None:
-        """The positions that `stream` must be fed; None if so many that a scan is faster.
+    def shortlist(self, stream: Stream, among: np.ndarray | None = None) -> Shortlist | None:
+        """What `stream` must measure; None if so much that a scan is faster.
 
         `among` holds the only positions that count, in order.
         """
@@ -74,28 +97,30 @@ class Index:
             refused = 2 * (count or 0) * len(self._positions) // len(among)
             allowed = Allowed(lambda _, row: is_in(self._positions[row], among), refused)
 
-        def for_group(group: np.ndarray) -> np.ndarray | None:
+        def for_group(group: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
             mine, limit = Codes(*(column[group] for column in codes)), coder.limit(reach[group])
-            asked = Asked.of(coder, stream.queries[group], mine)
+            asked = self._sketch and Asked.of(coder, stream.queries[group], mine)
             kept: list[Hits] = []
 
             def sharpen(hits: Hits) -> None:
-                kept[:] = [tightened([*kept, self._sketch.sharpen(hits, asked)], limit, count)]
+                if self._sketch and asked:
+                    hits = self._sketch.sharpen(hits, asked)
+                kept[:] = [tightened([*kept, hits], limit, count)]
 
             for hits in sweep(self._leaves, mine, limit, count, allowed):
                 in_two_steps(sharpen, hits, limit, count)
                 if len(kept[0].row) > max(most, 4 * len(group) * (count or 0)):
                     return None
             reach[group] = np.minimum(reach[group], coder.reach(limit))
-            return kept[0].row if kept else np.empty(0, int)
+            return (kept[0].row, group[kept[0].query]) if kept else (group[:0], group[:0])
 
         # Queries that are near each other visit the same leaves.
         found = parallel(for_group, groups(np.argsort(codes.values[:, 0]), count))
-        if any(rows is None for rows in found):
+        if None in found:
             return None
-        rows = np.sort(np.concatenate([rows for rows in found if rows is not None]))
-        rows = rows[np.diff(rows, prepend=-1) > 0]  # np.unique hashes, which is far slower
-        return self._positions[rows] if len(rows) <= most else None
+        rows, queries = map(np.concatenate, zip(*found))
+        order = np.argsort(positions := self._positions[rows])
+        return Shortlist(positions[order], queries[order])
 
     def _rows_needed(self, goal: Goal) -> int | None:
         if goal.exclude is None or goal.depth is None:

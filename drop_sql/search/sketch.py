@@ -20,6 +20,10 @@ class Sketch(NamedTuple):
     facts: np.ndarray  # a row each: a level's size, the most that the sketch is off, r, and slack
 
     @classmethod
+    def empty(cls, rows: int, d: int) -> "Sketch":
+        return cls(np.empty((rows, -(-d // 2)), np.uint8), np.empty((rows, 4), np.float32))
+
+    @classmethod
     def of(cls, coder: Coder, x: np.ndarray, codes: Codes) -> "Sketch":
         count, d = x.shape
         levels = np.zeros((count, d + d % 2), np.int8)

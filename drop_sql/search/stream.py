@@ -38,7 +38,7 @@ class Stream:
         if len(rows) * asked * x.shape[1] <= FEW_NUMBERS or len(rows) <= 2 * (count or 0):
             if len(rows) and asked:
                 query, at = np.divmod(np.arange(asked * len(rows)), len(rows))
-                self._measure(x, ids, query, rows[at])
+                self.measure(x, ids, query, rows[at])
             return
         # Where the basis prunes too little, brute force is faster than measuring.
         allowance = asked * (self._rows / MEASURE_COST + 30 * (count or len(x)))
@@ -63,7 +63,8 @@ class Stream:
         found = self.nearest.result()
         return found._replace(query=self._asked[found.query])
 
-    def _measure(self, x: np.ndarray, ids: pa.Array, query: np.ndarray, row: np.ndarray) -> None:
+    def measure(self, x: np.ndarray, ids: pa.Array, query: np.ndarray, row: np.ndarray) -> None:
+        """Feed each `query` only the `row` of `x` beside it."""
         with np.errstate(invalid="ignore", over="ignore"):
             found = distances(x, row, self.queries, query)
         if len(odd := np.flatnonzero(np.isinf(found))):
