@@ -1,5 +1,7 @@
 """Search among rows that are at hand: sweep their codes, then measure the hits."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 
@@ -7,10 +9,12 @@ from ..rows import distances, twins
 from .bounds import Coder, Codes
 from .leaves import Leaves
 from .nearest import Nearest, id_order
+from .space import Space
 from .sweep import Allowed, Hits, in_two_steps, sweep
 
 # Measuring a pair costs as much as bounding about this many on all their coordinates.
 MEASURE_COST = 100
+PILOT = 32  # queries that try the basis before the rest rely on it
 
 
 class Block:
@@ -28,7 +32,7 @@ class Block:
         kept = _without_surplus_twins(x, ids, codes, need) if need else None
         if kept is not None:
             codes = Codes(codes.values[kept], codes.slack[kept])
-        self.leaves = Leaves(codes, boxed and coder.reduces)
+        self.leaves = Leaves(codes, boxed)
         if kept is not None:
             self.leaves.rows = kept[self.leaves.rows]
 
@@ -53,6 +57,26 @@ class Block:
         for hits in sweep(self.leaves, codes, limit, count, allowed):
             in_two_steps(measure, hits, limit, count)
         return measured
+
+
+def piloted(
+    space: Space,
+    x: np.ndarray,
+    ids: pa.Array,
+    need: int | None,
+    queries: np.ndarray,
+    trial: Callable[[Block, np.ndarray], int],
+) -> Block:
+    """A block coded in the basis if that prunes enough, and else in full.
+
+    `trial` searches a block for some of the `queries`, and gives the pairs that it measured.
+    """
+    coder, pilot = space.coder_for(len(x), len(queries)), queries[:: len(queries) // PILOT + 1]
+    if coder.reduces:
+        block = Block(x, ids, coder, coder(x), need, boxed=True)
+        if trial(block, pilot) <= len(pilot) * (len(x) / MEASURE_COST + 2 * (need or 0)):
+            return block
+    return Block(x, ids, space.full, space.full(x), need, boxed=False)
 
 
 def _without_surplus_twins(

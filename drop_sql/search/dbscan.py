@@ -8,14 +8,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ..rows import distances, twins, usable
-from ..threads import parallel, spans
-from .block import MEASURE_COST
-from .bounds import Coder
-from .join import PILOT, parts_within
-from .leaves import Leaves
+from ..threads import parallel
+from .block import Block, piloted
+from .join import parts_within
 from .nearest import id_order
 from .space import Space
-from .sweep import GROUP, Allowed, sweep
+from .sweep import Allowed, groups, sweep
 
 NOISE = -1
 
@@ -32,7 +30,7 @@ def dbscan(
     points = np.flatnonzero((leader == np.arange(len(x))) & good)
     graph = _Graph(np.bincount(leader[good], minlength=len(x)), min_samples)
     for part in parts_within(len(points), space.d, room):
-        _link(graph, space, x, points[: part.stop], part, eps)
+        _link(graph, space, x, ids, points[: part.stop], part, eps)
     graph.settle()
 
     rank = np.argsort(np.argsort(id_order(ids), kind="stable"))
@@ -51,15 +49,24 @@ def dbscan(
 
 
 def _link(
-    graph: "_Graph", space: Space, x: np.ndarray, points: np.ndarray, part: slice, eps: float
+    graph: "_Graph",
+    space: Space,
+    x: np.ndarray,
+    ids: pa.Array,
+    points: np.ndarray,
+    part: slice,
+    eps: float,
 ) -> None:
     """Add each edge from `points[part]` to itself or to an earlier point, once."""
+    held = points[part]
 
-    def edges(coder: Coder, leaves: Leaves, group: np.ndarray, add: bool) -> int:
-        limit, measured = coder.limit(np.full(len(group), eps)), 0
+    def edges(block: Block, place: np.ndarray, group: np.ndarray, add: bool) -> int:
+        """A point meets only those whose `place` in the leaves is after its own."""
+        limit, measured = block.coder.limit(np.full(len(group), eps)), 0
         surely = limit[0] * np.float32(1 - 1e-5) if limit[0] > 1e-20 else 0
-        later = Allowed(lambda query, row: group[query] < held[row])
-        for hits in sweep(leaves, coder(x[group]), limit, None, later):
+        own = place[group]
+        later = Allowed(lambda query, row: own[query] < place[held[row]], start=own + 1)
+        for hits in sweep(block.leaves, block.coder(x[group]), limit, None, later):
             a, b = group[hits.query], held[hits.row]
             matter = graph.matter(a, b)
             near, unsure = matter & (hits.high < surely), matter & ~(hits.high < surely)
@@ -69,14 +76,20 @@ def _link(
                 graph.add(a[near], b[near])
         return measured
 
-    held, pilot = points[part], points[:: len(points) // PILOT + 1]
-    coder = space.coder_for(len(held), len(points))
+    def places(block: Block) -> np.ndarray:
+        place = np.full(len(x), -1)
+        place[held[block.leaves.rows.ravel()[: len(held)]]] = np.arange(len(held))
+        return place
+
+    def trial(block: Block, pilot: np.ndarray) -> int:
+        return edges(block, places(block), pilot, False)
+
     rows = x if len(held) == len(x) else x[held]
-    leaves = Leaves(coder(rows), boxed=coder.reduces)
-    if coder.reduces and edges(coder, leaves, pilot, False) > len(pilot) * len(held) / MEASURE_COST:
-        coder = space.full
-        leaves = Leaves(coder(rows), boxed=False)
-    parallel(lambda span: edges(coder, leaves, points[span], True), spans(len(points), GROUP // 2))
+    place = places(block := piloted(space, rows, ids.take(held), None, points, trial))
+    # Early points have the most to meet, so the cores need twice the groups to share the work.
+    sets = groups(points[np.argsort(place[points])], None, len(held))
+    halves = [half for group in sets for half in np.array_split(group, 2) if len(half)]
+    parallel(lambda group: edges(block, place, group, True), halves)
 
 
 class _Graph:

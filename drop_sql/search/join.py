@@ -5,13 +5,10 @@ import pyarrow as pa
 
 from ..rows import usable
 from ..threads import parallel, spans
-from .block import MEASURE_COST, Block
-from .bounds import Coder
+from .block import Block, piloted
 from .nearest import Goal, Nearest, Neighbours, apart, most_repeats, require_room, whole_ids
 from .space import Space
 from .sweep import Allowed, groups
-
-PILOT = 32  # queries that try the basis before the rest rely on it
 
 
 def parts_within(rows: int, d: int, room: int) -> list[slice]:
@@ -38,7 +35,7 @@ def join(
     asked, searched = np.flatnonzero(usable(points)), len(x) if among is None else len(among)
     require_room(len(asked) * min(goal.k or 0, searched))
     count = goal.rows_needed(ids) or 1
-    sets = groups(asked, min(count, searched + 1))
+    sets = groups(asked, min(count, searched + 1), searched)
     states = [Nearest(goal, np.full(len(group), np.inf)) for group in sets]
     # A query's own row, or the ids that it excludes, may be the first of any set of twins.
     refused = int(own)
@@ -49,25 +46,14 @@ def join(
         allowed = _others(group, rows, ids, goal.exclude, refused) if own else None
         return block.search(nearest, points[group], block.coder(points[group]), count, allowed)
 
-    def block_of(part: slice, rows: np.ndarray) -> Block:
-        held, names = x[part] if among is None else x[rows], ids.take(rows)
-
-        def coded(coder: Coder) -> Block:
-            return Block(held, names, coder, coder(held), count + refused, boxed=True)
-
-        block, pilot = (
-            coded(space.coder_for(len(rows), len(asked))),
-            asked[:: len(asked) // PILOT + 1],
-        )
-        if block.coder is space.full:
-            return block
-        measured = search(block, rows, pilot, Nearest(goal, np.full(len(pilot), np.inf)))
-        pays = measured <= len(pilot) * (len(rows) / MEASURE_COST + 2 * count)
-        return block if pays else coded(space.full)
-
     def visit(part: slice) -> list[Neighbours]:
         rows = np.arange(part.start, part.stop) if among is None else among[part]
-        block = block_of(part, rows)
+
+        def trial(block: Block, pilot: np.ndarray) -> int:
+            return search(block, rows, pilot, Nearest(goal, np.full(len(pilot), np.inf)))
+
+        held = x[part] if among is None else x[rows]
+        block = piloted(space, held, ids.take(rows), count + refused, asked, trial)
 
         def one(number: int) -> Neighbours:
             search(block, rows, sets[number], states[number])

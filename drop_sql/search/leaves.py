@@ -19,7 +19,7 @@ class Leaves:
         order = _arranged(codes.values[:, : min(BOXED, width - 2)], size) if boxed else None
         self.rows = np.zeros((leaves, size), np.int64)
         self.rows.reshape(-1)[:count] = np.arange(count) if order is None else order
-        self.slack = codes.slack[self.rows]
+        self.residual, self.slack = codes.values[:, -2][self.rows], codes.slack[self.rows]
         if order is None:
             padded = codes.values if count == self.rows.size else codes.values[self.rows.ravel()]
             self.tiles = padded.reshape(leaves, size, width).transpose(0, 2, 1)

@@ -9,7 +9,7 @@ from ..threads import CORES, spans
 from .bounds import Codes
 from .leaves import Leaves
 
-GROUP = 512  # queries swept together
+GROUP = 512  # queries swept together; up to 8 times as many against few rows, for fewer calls
 TILE = 2**19  # bounds computed at a time
 PENDING = 2**20  # hits held before they are handed on
 
@@ -17,6 +17,9 @@ PENDING = 2**20  # hits held before they are handed on
 class Allowed(NamedTuple):
     test: Callable[[np.ndarray, np.ndarray], np.ndarray]  # which (query, row) pairs count at all
     most_refused: int = 0  # for any one query; it matters only under a `count`
+    start: np.ndarray | None = (
+        None  # for each query, `test` refuses all earlier places in the leaves
+    )
 
 
 class Hits(NamedTuple):
@@ -43,7 +46,7 @@ def sweep(
     so many lie within it. The caller may lower it too, between batches.
     """
     weights = queries.as_queries()
-    for leaf, query in _waves(leaves, queries, limit, count and _rank(count, allowed)):
+    for leaf, query in _waves(leaves, queries, limit, count, allowed):
         pending: list[Hits] = []
         held = 0
         for part in spans(len(leaf), TILE // leaves.size):
@@ -55,9 +58,13 @@ def sweep(
                 pending, held = [], 0
 
 
-def groups(queries: np.ndarray, count: int | None) -> list[np.ndarray]:
-    """The queries in sets that are swept together: for every core, and with room for the hits."""
-    size = min(GROUP, PENDING // (4 * (count or 1)), max(-(-len(queries) // CORES), 16))
+def groups(queries: np.ndarray, count: int | None, rows: int) -> list[np.ndarray]:
+    """The queries in equal sets that are swept together: for every core, with room for the hits."""
+    size = GROUP * min(max(2**17 // max(rows, 1), 1), 8)
+    size = min(size, max(PENDING // (4 * (count or 1)), 1))
+    if len(queries) > 16:
+        rounds = -(-len(queries) // (CORES * size))
+        size = -(-len(queries) // (CORES * rounds))
     return [queries[part] for part in spans(len(queries), size)]
 
 
@@ -85,15 +92,16 @@ def kth(query: np.ndarray, values: np.ndarray, count: int, queries: int) -> np.n
 
 
 def _waves(
-    leaves: Leaves, queries: Codes, limit: np.ndarray, count: int | None
+    leaves: Leaves, queries: Codes, limit: np.ndarray, count: int | None, allowed: Allowed | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """(leaf, query) pairs to visit. Near leaves go first, as their limits rule out far ones."""
     gaps, total = leaves.gaps(queries), len(leaves.tiles)
     if gaps is None:
-        yield np.divmod(np.arange(total * len(limit)), len(limit))
-        return
+        gaps, count = np.full((len(limit), total), -np.inf, np.float32), None
+    if allowed and allowed.start is not None:
+        gaps[np.arange(total) < (allowed.start // leaves.size)[:, None]] = np.inf
     if count:
-        nearest, first = np.sort(gaps, axis=1), -(-2 * count // leaves.size)
+        nearest, first = np.sort(gaps, axis=1), -(-2 * _rank(count, allowed) // leaves.size)
         for rank in (rank for rank in (first, 8 * first) if 2 * rank < total):
             visit = (gaps <= nearest[:, rank - 1, None]) & (gaps < limit[:, None])
             gaps[visit] = np.inf
@@ -117,16 +125,21 @@ def _hits(
     for start, stop, at in zip(cuts, cuts[1:], leaf[cuts[:-1]].tolist()):
         np.matmul(asked[start:stop], leaves.tiles[at], out=tile[start:stop])
     own, slack = queries.values[query, -1], queries.slack[query]
-    residual = 4 * queries.values[query, -2]
+    residual, offset = 4 * queries.values[query, -2], (leaf - np.arange(len(leaf))) * leaves.size
 
     def hits_at(near: np.ndarray) -> Hits:
         flat = np.flatnonzero(near)
         pair = flat // leaves.size
-        place = leaf[pair], flat - pair * leaves.size
-        low = tile.reshape(-1)[flat] + own[pair]
-        high = low + residual[pair] * leaves.tiles[:, -2][place] + slack[pair] + leaves.slack[place]
-        hits = Hits(query[pair], leaves.rows[place], low, high)
-        return hits.where(allowed.test(hits.query, hits.row)) if allowed else hits
+        place = flat + offset.take(pair)
+        asking, row = query.take(pair), leaves.rows.take(place)
+        if allowed:
+            kept = np.flatnonzero(allowed.test(asking, row))
+            flat, pair, place, asking, row = (
+                a.take(kept) for a in (flat, pair, place, asking, row)
+            )
+        low = tile.take(flat) + own.take(pair)
+        high = low + residual.take(pair) * leaves.residual.take(place)
+        return Hits(asking, row, low, high + slack.take(pair) + leaves.slack.take(place))
 
     near = tile < (limit[query] - own)[:, None]
     if count and 4 * (rank := _rank(count, allowed)) * len(leaf) < np.count_nonzero(near):
