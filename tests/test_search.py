@@ -15,7 +15,7 @@ from drop_sql.search import leaves, stream, sweep
 from drop_sql.search.bounds import Coder
 from drop_sql.search.sketch import Asked, Sketch
 from drop_sql.search.space import Space
-from drop_sql.udfs import cache, join, routes
+from drop_sql.udfs import cache, join, reading, routes
 
 ROWS, D = 2_500, 48
 
@@ -54,6 +54,8 @@ def small(monkeypatch, path):
     monkeypatch.setattr(sweep, "PENDING", 2_000)
     monkeypatch.setattr(sweep, "TILE", 2**13)
     monkeypatch.setattr(stream, "FEW_NUMBERS", 2**9)
+    monkeypatch.setattr(stream, "MANY_QUERIES", 10)
+    monkeypatch.setattr(stream, "GATHERED", 2**16)
     monkeypatch.setattr(join, "STREAMED", 20)
     monkeypatch.setattr(leaves, "PLAIN", 300)
     monkeypatch.setattr(Space, "coder_for", lambda space, *_: space.coder)
@@ -263,6 +265,26 @@ def test_the_primary_key_is_the_id(con):
     assert isinstance(value(con, "SELECT id FROM drop_knn('t', [0, 0], 1)"), uuid.UUID)
     with refused("exclude counts ids.*not UUID"):
         rows(con, "FROM drop_knn('t', [0, 0], exclude := 1)")
+
+
+@pytest.mark.parametrize("kind", ["walks", "noise"])
+@pytest.mark.parametrize("most", [5, 10_000], ids=["picked from a scan", "read by rowid"])
+def test_an_index_serves_any_basis_and_any_shortlist(small, monkeypatch, kind, most):
+    monkeypatch.setattr(routes, "MANY_ROWS", most)
+    monkeypatch.setattr(reading, "FEW_BATCHES", 0)
+    monkeypatch.setattr(reading, "SPARSE", 0)
+    x = awkward(kind)
+    create(small, "q", queries := x[:12] / 2)
+    fitted(small, x, tlb=0.95)
+    rows(small, "FROM drop_knn_join('t', 'q')")
+    monkeypatch.setattr(stream.Stream, "feed", None)  # only the index can answer now
+    for sql in (
+        "FROM drop_knn_join('t', 'q', 40)",
+        "SELECT q.id, n.* FROM q, drop_knn('t', series, 40) n ORDER BY rank",
+    ):
+        found = by_query(rows(small, sql))
+        for number, query in enumerate(queries):
+            naive.assert_same(found[number], naive.knn(x, range(ROWS), query, 40))
 
 
 def test_exclude_with_repeated_ids(small):

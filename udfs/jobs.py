@@ -21,7 +21,6 @@ from . import quoting
 from .session import Statement
 from .udf import Udf, blaming, nested, rows_type
 
-
 Sink = Callable[[Batch], None]  # gets rows in no order, from several threads at once
 
 

@@ -26,8 +26,6 @@ from .searching import searched
 from .session import Statement
 from .udf import Udf, rows_type
 
-IS_ALL = "= 'all'"
-
 
 def plan_knn(statement: Statement, model: Any, source: Any) -> Asking:
     return _plan(statement, "drop_knn", model, source, "distance, rank")
@@ -44,24 +42,7 @@ def _plan(statement: Statement, function: str, model: Any, source: Any, columns:
     options = f"to_json({{'k': _k, 'exclude': _exclude, 'exact': _exact, {routes.facts}}})::TEXT"
     opened = checked(statement, "_drop_search", template.number, options, "_query, _radius")
     jobs = f"SELECT {opened} AS _job FROM _drop_arguments"
-
-    def leaders(wanted: str, where: str = "IS NOT NULL", beside: str = "") -> str:
-        return (
-            f"(SELECT _job.number AS job, {wanted} AS _wanted "
-            f"FROM _drop_jobs {beside} WHERE _job.want {where})"
-        )
-
-    reads = [f"FROM {reader.rows}, {leaders('_job.probe', IS_ALL)} {prefilter.sql(routes)}"]
-    if routes.seems_indexed:
-        last = leaders(last_rowid(f"_job.want {IS_ALL}"))
-        reads = [f"FROM {reader.rows} JOIN {last} ON _position <= _wanted"]
-    if routes.by_rowid:
-        rows = f"{leaders(f'unnest(coalesce(_job.rowids, [{NO_ROW}]))')} ON _position = _wanted"
-        reads.append(f"FROM (FROM {reader.rows} JOIN {rows} {reader.packing()})")
-    else:
-        ids = leaders(f"unnest({reader.among_ids})", "= 'among'", ", _drop_among")
-        reads.append(f"FROM {reader.rows} JOIN (SELECT DISTINCT * FROM {ids}) ON _id = _wanted")
-    union = " UNION ALL ".join(f"SELECT job, {reader.columns} {read}" for read in reads)
+    union = " UNION ALL ".join(f"SELECT job, {reader.columns} {read}" for read in _reads(routes))
     feed = checked(statement, "_drop_feed", "job, position, id, series, misfit")
     results = checked(statement, "_drop_neighbours", "_job.number, _job.slot, _fed")
     return (
@@ -70,6 +51,30 @@ def _plan(statement: Statement, function: str, model: Any, source: Any, columns:
         f"FROM (SELECT unnest({results}, max_depth := 2) "
         f"FROM _drop_jobs, (SELECT count(*) AS _fed FROM ({union}) WHERE {feed}))"
     )
+
+
+def _reads(routes: Routes) -> tuple[str, str]:
+    """The source's rows, each beside a `job` that wants it: all of them, or those it chose."""
+    reader = routes.found.reader
+
+    def jobs(wanted: str, want: str | None = None, beside: str = "") -> str:
+        where = f"_job.want = '{want}'" if want else "_job.want IS NOT NULL"
+        columns = f"_job.number AS job, {wanted} AS _wanted"
+        return f"(SELECT {columns} FROM _drop_jobs{beside} WHERE {where})"
+
+    if routes.seems_indexed:
+        last = last_rowid("_job.want = 'all'")
+        everything = f"FROM {reader.rows} JOIN {jobs(last)} ON _position <= _wanted"
+    else:
+        everything = (
+            f"FROM {reader.rows}, {jobs('_job.probe', 'all')} {prefilter.sql(routes.found)}"
+        )
+    if routes.by_rowid:
+        rowids = jobs(f"unnest(coalesce(_job.rowids, [{NO_ROW}]))")
+        rows = f"FROM {reader.rows} JOIN {rowids} ON _position = _wanted {reader.packing()}"
+        return everything, f"FROM ({rows})"
+    ids = jobs(f"unnest({reader.among_ids})", "among", ", _drop_among")
+    return everything, f"FROM {reader.rows} JOIN (SELECT DISTINCT * FROM {ids}) ON _id = _wanted"
 
 
 def _work(

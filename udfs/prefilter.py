@@ -1,20 +1,18 @@
 """For a lone query, DuckDB drops far rows itself, which costs less than sending them."""
 
 from . import quoting
-from .routes import Routes
+from .searching import Searched
 from .session import Statement
 from .udf import Udf
 
 
-def sql(routes: Routes) -> str:
+def sql(found: Searched) -> str:
     """A WHERE for rows beside `job` and its query `_wanted`. A row that is at all odd passes."""
-    found, reader = routes.found, routes.found.reader
+    reader = found.reader
     preparation, type = found.record.model.preparation, reader.relation.columns[reader.series]
     steps = preparation.normalize, preparation.missing, preparation.resample
     if found.small or steps != ("none", "skip", False) or not type.startswith(("FLOAT", "DOUBLE")):
         return ""
-    if routes.seems_indexed:
-        return ""  # not worth planning
     function = "list_distance" if type.endswith("[]") else "array_distance"
     reach = f"_drop_reach({quoting.literal(found.statement.caller)}, job)"
     return f"WHERE (try({function}(_series, try_cast(_wanted AS {type}))) > {reach}) IS NOT TRUE"

@@ -1,5 +1,6 @@
 """Exact neighbours of some queries among rows that pass by in batches."""
 
+import threading
 from functools import cache
 
 import numpy as np
@@ -12,11 +13,13 @@ from .nearest import Goal, Nearest, Neighbours
 from .space import Space
 
 FEW_QUERIES = 4
+MANY_QUERIES = 200  # for so many it pays to gather batches, and sort their rows into leaves
+GATHERED = 2**23  # numbers
 FEW_NUMBERS = 2**16  # so few in all pairs together that measuring beats bounding
 
 
 class Stream:
-    """Several threads may feed it at once. It holds no rows but the best so far."""
+    """Several threads may feed it at once. It holds the best rows, and a few batches at most."""
 
     def __init__(
         self, space: Space, queries: np.ndarray, goal: Goal, radius: np.ndarray | None = None
@@ -27,6 +30,8 @@ class Stream:
         self.nearest = Nearest(goal, reach)
         self.coded = cache(lambda coder: coder(points))
         self._rows = self._measured = 0
+        self._waiting: list[tuple[np.ndarray, pa.Array]] = []
+        self._lock = threading.Lock()
 
     def feed(self, x: np.ndarray, ids: pa.Array, codes: Codes | None = None) -> None:
         """`x` holds points of the space; `codes` are theirs by its first coder, if known."""
@@ -40,16 +45,10 @@ class Stream:
                 query, at = np.divmod(np.arange(asked * len(rows)), len(rows))
                 self.measure(x, ids, query, rows[at])
             return
-        # Where the basis prunes too little, brute force is faster than measuring.
-        allowance = asked * (self._rows / MEASURE_COST + 30 * (count or len(x)))
-        coder = self.space.full
-        if self._measured <= allowance:
-            coder = self.space.coder if codes else self.space.coder_for(self._rows + len(x), asked)
-        if codes is None or coder is not self.space.coder:
-            codes = coder(x)
-        block = Block(x, ids, coder, codes, count, boxed=False)
-        self._measured += block.search(self.nearest, self.queries, self.coded(coder), count)
-        self._rows += len(x)
+        if asked >= MANY_QUERIES and codes is None and self._prunes(count, len(x)):
+            self._gather([(x, ids)], GATHERED)
+        else:
+            self._search(x, ids, codes)
 
     def float32_reach(self) -> float | None:
         """For one query: no row is wanted whose distance, summed in float32, exceeds this."""
@@ -58,9 +57,14 @@ class Stream:
         reach = (self.nearest.reach[0] + 2 * UNIT * size) * (1 + (len(query) + 8) * UNIT) + 1e-18
         return reach if reach < 1e18 else None  # past that, a row within reach could overflow
 
+    def finished(self) -> Nearest:
+        """`nearest`, once the rows that were still waiting are in it."""
+        self._gather([], 1)
+        return self.nearest
+
     def result(self) -> Neighbours:
         """Queries are numbered as they were given; a NULL series has no neighbours."""
-        found = self.nearest.result()
+        found = self.finished().result()
         return found._replace(query=self._asked[found.query])
 
     def measure(self, x: np.ndarray, ids: pa.Array, query: np.ndarray, row: np.ndarray) -> None:
@@ -70,3 +74,30 @@ class Stream:
         if len(odd := np.flatnonzero(np.isinf(found))):
             found[odd[~usable(x[row[odd]])]] = np.nan
         self.nearest.add(query, row, found, ids)
+
+    def _gather(self, batches: list[tuple[np.ndarray, pa.Array]], enough: int) -> None:
+        with self._lock:
+            self._waiting += batches
+            if sum(x.size for x, _ in self._waiting) < enough:
+                return
+            (points, ids), self._waiting = zip(*self._waiting), []
+        x = np.concatenate(points) if len(points) > 1 else points[0]
+        self._search(x, pa.concat_arrays(ids), boxed=True)
+
+    def _prunes(self, count: int | None, rows: int) -> bool:
+        """Where the basis prunes too little, brute force is faster than measuring."""
+        allowance = len(self.queries) * (self._rows / MEASURE_COST + 30 * (count or rows))
+        return self.space.coder.reduces and self._measured <= allowance
+
+    def _search(
+        self, x: np.ndarray, ids: pa.Array, codes: Codes | None = None, boxed: bool = False
+    ) -> None:
+        space, count, asked = self.space, self.nearest.goal.rows_needed(ids), len(self.queries)
+        coder = space.full
+        if self._prunes(count, len(x)):
+            coder = space.coder if codes else space.coder_for(self._rows + len(x), asked)
+        if codes is None or coder is not space.coder:
+            codes = coder(x)
+        block = Block(x, ids, coder, codes, count, boxed and coder.reduces)
+        self._measured += block.search(self.nearest, self.queries, self.coded(coder), count)
+        self._rows += len(x)

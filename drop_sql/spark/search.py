@@ -57,7 +57,7 @@ class Search:
                     streams[block][1].feed(*_unpacked(rows))
         for block, (ids, stream) in streams.items():
             # Not `result`: a row that `exclude` passes over here may stand once all are merged.
-            parcel = pickle.dumps((ids, stream.nearest.trim()))
+            parcel = pickle.dumps((ids, stream.finished().trim()))
             yield pa.record_batch({"block": pa.array([block], pa.int32()), "found": [parcel]})
 
     def merge(self, batches: Batches) -> Batches:
