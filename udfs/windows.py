@@ -27,6 +27,9 @@ def plan(
     (relation,) = yield from look_up(Name.typed("source", source))
     stride = min(step, length)  # between windows, once the samples that none holds are gone
     count = -(-max(BLOCK, length) // stride)  # windows that start in a block; they end by the next
+    # A sort gives each thread 122,880 rows at a time. Empty rows between the blocks make that
+    # about as many windows, or one thread would cut and store them all.
+    spacing = max(count * min(length, 256) // 512, 1)
     return f"""
         WITH _drop_blocks AS (
             SELECT per, n // {count * step} AS block, list(value ORDER BY n) AS samples,
@@ -38,12 +41,16 @@ def plan(
                    per, starts,
                    list_concat(samples, lead(samples[:{length - stride}])
                                OVER (PARTITION BY per ORDER BY block)) AS samples
-            FROM _drop_blocks ORDER BY first
+            FROM _drop_blocks
+        ), _drop_spaced AS (
+            SELECT first, per, if(copy = 0, starts, NULL) AS starts,
+                   if(copy = 0, samples, NULL) AS samples
+            FROM (SELECT *, unnest(range({spacing})) AS copy FROM _drop_overlapping) ORDER BY first
         )
         SELECT first + i AS id, per, starts[i + 1] AS start,
                samples[i * {stride} + 1 : i * {stride} + {length}] AS series
         FROM (SELECT *, unnest(range((len(samples) - {length - stride}) // {stride})) AS i
-              FROM _drop_overlapping)"""
+              FROM _drop_spaced)"""
 
 
 def _numbered(relation: Relation, value: Any, time: Any, per: Any) -> str:
