@@ -71,8 +71,8 @@ def piloted(
 
     `trial` searches a block for some of the `queries`, and gives the pairs that it measured.
     """
-    coder, pilot = space.coder_for(len(x), len(queries)), queries[:: len(queries) // PILOT + 1]
-    if coder.reduces:
+    pilot = queries[:: len(queries) // PILOT + 1]
+    if (coder := space.coder_for(len(x), len(queries), True)).reduces:
         block = Block(x, ids, coder, coder(x), need, boxed=True)
         if trial(block, pilot) <= len(pilot) * (len(x) / MEASURE_COST + 2 * (need or 0)):
             return block

@@ -95,7 +95,7 @@ class Stream:
         space, count, asked = self.space, self.nearest.goal.rows_needed(ids), len(self.queries)
         coder = space.full
         if self._prunes(count, len(x)):
-            coder = space.coder if codes else space.coder_for(self._rows + len(x), asked)
+            coder = space.coder if codes else space.coder_for(self._rows + len(x), asked, boxed)
         if codes is None or coder is not space.coder:
             codes = coder(x)
         block = Block(x, ids, coder, codes, count, boxed and coder.reduces)
