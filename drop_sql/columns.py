@@ -45,9 +45,10 @@ class Columns:
         elif len(lists) == 1 or (lists and self.find("series") in lists):
             column = lists[0] if len(lists) == 1 else self.column(parameter, "series")
         elif lists:
+            first = lists[0].replace("'", "''")
             raise BadSource(
                 f"'{self.label}' has {len(lists)} series columns, {', '.join(lists)}; "
-                f"choose with series := '{lists[0]}'"
+                f"choose with series := '{first}'"
             )
         else:
             raise self.no_series()

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from .columns import Columns
 from .errors import BadArgument
-from .names import Entry, folded
+from .names import Entry, folded, versions
 from .record import Record
 
 
@@ -27,12 +28,20 @@ def columns(table: Columns, last: Record | None, series: Any, id: Any) -> tuple[
     return table.series_column(series), table.id_column(id)
 
 
-def number(record: Record, used: Iterable[int]) -> int:
-    """An imported model keeps its number if it can, as its stored projections go by that."""
-    return max(max(used, default=0) + 1, record.version)
+def following(
+    record: Record, entries: list[Entry], deleted: Iterable[tuple[str, int]] = ()
+) -> Record:
+    """`record` as its name's next version, beside the `entries`."""
+    _require_distinct(record.name, entries)
+    earlier = versions(entries, record.name)
+    used = [entry.version for entry in earlier]
+    used += [version for name, version in deleted if folded(name) == folded(record.name)]
+    # An imported model keeps its number if it can, as its stored projections go by that.
+    number = max(max(used, default=0) + 1, record.version)
+    return replace(record, name=earlier[-1].name if earlier else record.name, version=number)
 
 
-def require_distinct(name: str, entries: list[Entry]) -> None:
+def _require_distinct(name: str, entries: list[Entry]) -> None:
     """A model called 'ecg@1' would hide version 1 of 'ecg'."""
     for other in {entry.name for entry in entries if "@" in entry.name + name}:
         short, long = sorted(map(folded, (name, other)), key=len)

@@ -271,7 +271,6 @@ def test_the_primary_key_is_the_id(con):
 @pytest.mark.parametrize("most", [5, 10_000], ids=["picked from a scan", "read by rowid"])
 def test_an_index_serves_any_basis_and_any_shortlist(small, monkeypatch, kind, most):
     monkeypatch.setattr(routes, "MANY_ROWS", most)
-    monkeypatch.setattr(reading, "FEW_BATCHES", 0)
     monkeypatch.setattr(reading, "SPARSE", 0)
     x = awkward(kind)
     create(small, "q", queries := x[:12] / 2)

@@ -5,9 +5,10 @@ from typing import Any
 import pyarrow as pa
 
 from drop_sql import arguments
+from drop_sql.names import LEFT_OUT
 from drop_sql.options import METHODS, Options
 
-from . import quoting, sampling
+from . import sampling
 from .background import in_background
 from .jobs import Job, Work, result_udf
 from .planning import Asking
@@ -52,7 +53,7 @@ def plan(
 
 
 def _methods(methods: Any) -> list[str]:
-    if methods == quoting.LEFT_OUT:
+    if methods == LEFT_OUT:
         return list(METHODS)
     if not (isinstance(methods, list) and methods):
         raise arguments.refuse("methods", "a list such as ['drop', 'fft']", methods)

@@ -8,9 +8,9 @@ from drop_sql import arguments
 
 from .background import in_background
 from .cache import room
+from .ids import ID, id_column
 from .jobs import Job, Read, Work, result_udf
 from .planning import Asking
-from .reading import ID, id_column
 from .searching import searched
 from .session import Statement
 from .stages import staged

@@ -9,12 +9,13 @@ import pyarrow as pa
 from drop_sql import arguments, extras, limits
 from drop_sql.table import Batch
 
+from .among import AMONG, among_given
 from .background import in_background
 from .cache import room
 from .holding import Holder
+from .ids import ID, id_column
 from .jobs import Job, Read, Work, result_udf
 from .planning import Asking
-from .reading import AMONG, ID, among_given, id_column
 from .searching import Searched, searched
 from .session import Statement
 from .stages import staged

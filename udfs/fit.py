@@ -6,14 +6,15 @@ import pyarrow as pa
 
 from drop_sql import names, versions
 from drop_sql.fitting import check_table, fit_table
+from drop_sql.names import LEFT_OUT
 from drop_sql.options import Options
 from drop_sql.record import Record
 
-from . import catalog, quoting, sampling, shelf, store
+from . import catalog, sampling, shelf, store
 from .background import in_background
 from .jobs import Job, Work, result_udf
 from .planning import Asking
-from .reading import Reader, source_of
+from .reading import Reader
 from .relations import Name, look_up
 from .session import Statement
 from .stages import staged
@@ -25,7 +26,7 @@ def plan_fit(
 ) -> Asking:
     wanted = Name.typed("source", source)
     name = names.model_name(source if model is None else model)
-    earlier = shelf.versions(shelf.shelf(statement, statement.database).entries, name)
+    earlier = names.versions(shelf.shelf(statement, statement.database).entries, name)
     last = store.intact(statement, earlier[-1]) if earlier else None
     options = Options(**_with_preparation(settings, last))
     (relation,) = yield from look_up(wanted)
@@ -45,7 +46,7 @@ def plan_fit(
 
 def _with_preparation(settings: dict[str, Any], last: Record | None) -> dict[str, Any]:
     kept = versions.inherited(last)
-    left_out = {"normalize": None, "missing": None, "length": quoting.LEFT_OUT}
+    left_out = {"normalize": None, "missing": None, "length": LEFT_OUT}
     return settings | {name: kept[name] for name in kept if settings[name] == left_out[name]}
 
 
@@ -65,7 +66,7 @@ _CHECKED = result_udf(
 
 def plan_check(statement: Statement, model: Any, source: Any) -> Asking:
     entry, record = shelf.find(statement, model)
-    name = source_of(entry, record, quoting.LEFT_OUT if source is None else source)
+    name = Name.of_source(entry, record.origin, LEFT_OUT if source is None else source)
     (relation,) = yield from look_up(name)
     series = relation.series_column(record.origin.series_column)
     reader = Reader(relation, series, relation.find(record.origin.id_column or "id"))

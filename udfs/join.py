@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from drop_sql.names import LEFT_OUT
 from drop_sql.search.join import join
 from drop_sql.search.nearest import Neighbours, require_room
 from drop_sql.search.stream import FEW_QUERIES, Stream
 
 from . import quoting
+from .among import AMONG, among_given
 from .background import in_background
 from .cache import room
 from .holding import Held
+from .ids import ID, id_column
 from .jobs import Job, Read, Work, result_udf
 from .planning import Asking
-from .reading import AMONG, ID, among_given, id_column
 from .relations import Name, Relation
 from .routes import Routes
 from .searching import Searched, searched
@@ -33,7 +35,7 @@ _JOINED = result_udf("_drop_joined", f"query_id {ID}, id {ID}, distance DOUBLE, 
 def plan(
     statement: Statement, model: Any, queries: Any, source: Any, query_id: Any, query_series: Any
 ) -> Asking:
-    if queries == quoting.LEFT_OUT:
+    if queries == LEFT_OUT:
         (found,) = yield from searched(statement, model, source, ordered=True)
         reader, job = found.reader, Job(statement, "drop_knn_join", partial(_self_join, found))
         stages: list[dict[str, ReadSql]] = [{"among": reader.among}, {"all": reader.all}]

@@ -18,9 +18,10 @@ from drop_sql.series import Series
 from drop_sql.table import Batch
 
 from . import prefilter
+from .ids import ID, id_column
 from .jobs import Job, Work, checked
 from .planning import Asking
-from .reading import ID, NO_ROW, id_column, last_rowid
+from .reading import NO_ROW, last_rowid
 from .routes import Routes
 from .searching import searched
 from .session import Statement
@@ -71,7 +72,7 @@ def _reads(routes: Routes) -> tuple[str, str]:
         )
     if routes.by_rowid:
         rowids = jobs(f"unnest(coalesce(_job.rowids, [{NO_ROW}]))")
-        rows = f"FROM {reader.rows} JOIN {rowids} ON _position = _wanted {reader.packing()}"
+        rows = f"FROM {reader.rows} JOIN {rowids} ON _position = _wanted {reader.packing(512)}"
         return everything, f"FROM ({rows})"
     ids = jobs(f"unnest({reader.among_ids})", "among", ", _drop_among")
     return everything, f"FROM {reader.rows} JOIN (SELECT DISTINCT * FROM {ids}) ON _id = _wanted"

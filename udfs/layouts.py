@@ -1,4 +1,4 @@
-"""Which columns hold series, and what to tell a user whose table has none."""
+"""What to tell a user whose table has no series: the view that would make them."""
 
 import re
 

@@ -8,8 +8,8 @@ from drop_sql.series import Series, to_arrow
 
 from . import shelf
 from .planning import Asking
-from .reading import Reader, source_of
-from .relations import look_up
+from .reading import Reader
+from .relations import Name, look_up
 from .session import Statement
 from .udf import Udf
 
@@ -17,7 +17,7 @@ from .udf import Udf
 def plan_rows(statement: Statement, model: Any, source: Any) -> Asking:
     """`id, series` of a model's source, whatever its columns are called."""
     entry, record = shelf.find(statement, model)
-    (relation,) = yield from look_up(source_of(entry, record, source))
+    (relation,) = yield from look_up(Name.of_source(entry, record.origin, source))
     series = relation.series_column(record.origin.series_column)
     reader = Reader(relation, series, relation.id_column(record.origin.id_column), ordered=False)
     return f"SELECT _id AS id, _series AS series FROM {reader.rows}"

@@ -1,8 +1,5 @@
 """Users' text inside the SQL that we write."""
 
-from drop_sql.names import LEFT_OUT as LEFT_OUT
-from drop_sql.names import folded as folded
-
 
 def name(*parts: str) -> str:
     """A quoted identifier, qualified if there are several parts."""

@@ -10,6 +10,7 @@ import duckdb
 from drop_sql.errors import DropError
 
 from . import (
+    among,
     catalog,
     compare,
     database,
@@ -23,7 +24,6 @@ from . import (
     plotting,
     prefilter,
     quality,
-    routes,
     stages,
     transfer,
     transform,
@@ -35,7 +35,7 @@ from .udf import Udf
 
 # Each has UDFS, PLANS or both.
 MODULES = (
-    *(jobs, stages, routes, prefilter),
+    *(jobs, stages, among, prefilter),
     *(fit, transform, catalog, transfer),
     *(knn, join, dbscan),
     *(files, windows),

@@ -8,6 +8,7 @@ from typing import Any
 from drop_sql import arguments
 from drop_sql.columns import Columns
 from drop_sql.errors import BadSource
+from drop_sql.names import LEFT_OUT, Entry, folded
 from drop_sql.record import Origin
 
 from . import layouts, quoting
@@ -70,11 +71,13 @@ class Name:
         return quoting.name(*(found.spelling if found else self.spellings[0]))
 
     @classmethod
-    def remembered(cls, origin: Origin, database: str) -> "Name":
-        """The source of a model that is stored in `database`."""
+    def of_source(cls, entry: Entry, origin: Origin, source: object) -> "Name":
+        """A model's own source, unless `source :=` names another."""
+        if source != LEFT_OUT:
+            return cls.typed("source", source)
         path: Path = (origin.source_name,)
         if origin.source_schema is not None:
-            path = (origin.source_database or database, origin.source_schema, *path)
+            path = (origin.source_database or entry.database, origin.source_schema, *path)
         return cls(origin.source, [path], "bring it back, or name another with source :=")
 
 
@@ -116,7 +119,7 @@ def _relation(label: str, spelling: Path, described: Any, commented: Any, rowids
         path = (os.path.abspath(os.path.expanduser(whole)),)
     else:
         path = (whole,)
-    has_rowids = not rowids["error"] and "rowid" not in map(quoting.folded, names)
+    has_rowids = not rowids["error"] and "rowid" not in map(folded, names)
     size = None
     if has_rowids:
         counted = rowids["plans"][0]["children"][0]

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from drop_sql.rows import is_in
 from drop_sql.search.index import Builder, Index, Shortlist
@@ -12,13 +11,11 @@ from drop_sql.search.space import Space
 from drop_sql.search.stream import FEW_QUERIES, Stream
 from drop_sql.table import Batch
 
-from . import database, quoting
+from . import database
+from .among import AMONG, among_given, members_of, members_sql
 from .cache import Slot, seems_indexed
 from .jobs import Read, Sink, Work
-from .reading import AMONG, among_given
 from .searching import Searched
-from .session import Statement
-from .udf import Udf
 
 FEW_MEMBERS = 2_048  # rows of `among` that are read without asking an index
 MANY_ROWS = 65_536  # more are picked out of a scan, as reading by rowid sorts them
@@ -39,12 +36,10 @@ class Routes:
     @property
     def facts(self) -> str:
         """SQL for the STRUCT fields that a route needs in `given`."""
-        reader, caller = self.found.reader, quoting.literal(self.found.statement.caller)
+        reader = self.found.reader
         size, table = reader.relation.size, reader.relation.sql
-        members = signals = "NULL"
-        if self.by_rowid:
-            kept = f"CASE WHEN count(*) > 0 THEN _drop_members({caller}, list(_position)) END"
-            members = f"(SELECT {kept} FROM ({reader.members('true')}))"
+        members = members_sql(self.found.statement, reader) if self.by_rowid else "NULL"
+        signals = "NULL"
         if self.indexable and size is None:
             signals = f"(SELECT {{'rows': count(*), 'last': max(rowid)}} FROM {table})"
         elif self.indexable:
@@ -56,8 +51,7 @@ class Routes:
         """The sorted rowids of `among`, where it was given for a plan `by_rowid`."""
         if not (among_given(given["among"]) and self.by_rowid):
             return None
-        number = given["members"]
-        return np.empty(0, int) if number is None else self.found.statement.memo["members"][number]
+        return members_of(self.found.statement, given["members"])
 
     def read(self, sink: Sink, given: dict[str, Any], lone: Stream | None = None) -> Read:
         """The read of all the rows that the call searches, with no index."""
@@ -128,17 +122,6 @@ def _at(rowids: np.ndarray, sink: Sink, lone: Stream | None = None) -> Read:
         if len(rows := np.flatnonzero(is_in(batch.positions, rowids))):
             sink(batch.take(rows))
 
-    return (
-        Read("rows", sink, rowids) if len(rowids) <= MANY_ROWS else Read("all", picking, None, lone)
-    )
-
-
-def _members(statement: Statement, rowids: pa.Array) -> pa.Array:
-    """Keep each list under a number, which is far cheaper to repeat for each lateral query."""
-    with statement.lock:
-        kept = statement.memo.setdefault("members", [])
-        kept += [np.sort(found.values) for found in rowids]
-        return pa.array(np.arange(len(kept) - len(rowids), len(kept)))
-
-
-UDFS = [Udf("_drop_members", _members, "BIGINT", arrow=True, pure=True)]
+    if len(rowids) <= MANY_ROWS:
+        return Read("rows", sink, rowids)
+    return Read("all", picking, None, lone)

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
+import numpy as np
+import pyarrow as pa
+
 from drop_sql import limits
 from drop_sql.fitting import OTHER_ROWS
 from drop_sql.preparation import Moments, Preparation, merged, moments
 from drop_sql.sample import DRAWS
+from drop_sql.series import Series
 from drop_sql.table import Batch
 
 from .jobs import Read
-from .reading import Reader, joined
+from .reading import Reader
 from .stages import ReadSql
 
 
@@ -39,7 +43,7 @@ class SqlTable:
             limits.require_sample(sum(len(kept.series.values) for kept in batches))
 
         self._read(Read("all" if size >= self.rows else f"draw{size}", keep))
-        return joined(batches)
+        return _joined(batches)
 
     def moments(self, preparation: Preparation) -> Moments:
         parts: dict[int, Moments] = {}
@@ -49,3 +53,20 @@ class SqlTable:
 
         self._read(Read("moments", add))
         return merged([parts[position] for position in sorted(parts)])
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    """One batch of them all, in the order of their first positions. Empties the list."""
+    batches.sort(key=lambda batch: batch.positions[0])
+    if len(batches) == 1:
+        return batches.pop()
+    if not batches:
+        return Batch(np.empty(0, int), Series.of([]), pa.array([], pa.int64()))
+    series = Series(
+        np.concatenate([batch.series.values for batch in batches]),
+        np.concatenate([batch.series.lengths for batch in batches]),
+    )
+    positions = np.concatenate([batch.positions for batch in batches])
+    ids = pa.concat_arrays([batch.ids for batch in batches])
+    batches.clear()
+    return Batch(positions, series, ids)

@@ -12,10 +12,10 @@ from drop_sql.search.nearest import Goal
 from drop_sql.search.space import Space
 from drop_sql.table import Batch
 
-from . import cache, shelf
+from . import cache, ids, shelf
 from .holding import Holder
 from .planning import Asking
-from .reading import Reader, source_of
+from .reading import Reader
 from .relations import Name, look_up
 from .session import Statement
 
@@ -40,7 +40,7 @@ class Searched:
         return Space(self.record.model, arguments.flag("exact", exact))
 
     def goal(self, k: object, exclude: object) -> Goal:
-        if exclude is not None and not self.reader.whole_ids:
+        if exclude is not None and not ids.are_whole(self.reader.id_type):
             raise BadArgument(
                 f"exclude counts ids, so they must be whole numbers within BIGINT, "
                 f"not {self.reader.id_type}; number the rows in time order"
@@ -59,5 +59,5 @@ def searched(
 ) -> Asking:
     """In a plan: `found, *relations = yield from searched(…)`, a relation for each other name."""
     entry, record = shelf.find(statement, model)
-    relation, *rest = yield from look_up(source_of(entry, record, source), *others)
+    relation, *rest = yield from look_up(Name.of_source(entry, record.origin, source), *others)
     return Searched(statement, entry, record, Reader.for_search(relation, record, ordered)), *rest

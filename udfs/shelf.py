@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 import duckdb
 
 from drop_sql.errors import DamagedModel, NoModel
-from drop_sql.names import Entry, meant
-from drop_sql.names import versions as versions
+from drop_sql.names import Entry, folded, meant
 from drop_sql.record import Record, require_format
 
 from . import database, quoting
@@ -84,9 +83,9 @@ def visible(statement: Statement) -> list[Entry]:
     entries = shelf(statement, statement.database).entries
     if statement.database == statement.session.home:
         return entries
-    hidden = {quoting.folded(entry.name) for entry in entries}
+    hidden = {folded(entry.name) for entry in entries}
     others = shelf(statement, statement.session.home).entries
-    return entries + [entry for entry in others if quoting.folded(entry.name) not in hidden]
+    return entries + [entry for entry in others if folded(entry.name) not in hidden]
 
 
 def load(statement: Statement, entry: Entry, held: Shelf | None = None) -> Record:
@@ -125,6 +124,6 @@ def _entries(statement: Statement, name: str) -> list[Entry]:
         require_format(format, f"model '{model}@{version}'")
         if not (isinstance(model, str) and isinstance(version, int)):
             raise damaged
-    if len({(quoting.folded(row[1]), row[2]) for row in rows}) < len(rows):
+    if len({(folded(row[1]), row[2]) for row in rows}) < len(rows):
         raise damaged
     return [Entry(name, *row[1:]) for row in rows]

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib import resources
 
 import duckdb
 
-from drop_sql import versions
+from drop_sql import names, versions
 from drop_sql.errors import BadArgument, DamagedModel
+from drop_sql.names import Entry, meant
 from drop_sql.record import Record
 
 from . import cache, quoting, shelf
 from .session import Statement
-from .shelf import Entry, Shelf, Unstored
+from .shelf import Shelf, Unstored
 
 
 def save(statement: Statement, record: Record) -> tuple[Record, bool]:
@@ -23,17 +23,10 @@ def save(statement: Statement, record: Record) -> tuple[Record, bool]:
     """
     with statement.session.write_lock:
         held = shelf.read_shelf(statement, statement.database)
-        versions.require_distinct(record.name, held.entries)
-        earlier = shelf.versions(held.entries, record.name)
+        earlier = names.versions(held.entries, record.name)
         if earlier and (newest := intact(statement, earlier[-1], held)) and record.same_as(newest):
             return newest, earlier[-1] not in held.unstored
-        used = [entry.version for entry in earlier] + [
-            version
-            for name, version in _deleted(statement, held)
-            if quoting.folded(name) == quoting.folded(record.name)
-        ]
-        name = earlier[-1].name if earlier else record.name
-        record = replace(record, name=name, version=versions.number(record, used))
+        record = versions.following(record, held.entries, _deleted(statement, held))
         with _writing(statement) as cursor:
             if held.state.readonly:
                 _unstored(statement, held).records.append(record)
@@ -51,9 +44,9 @@ def save(statement: Statement, record: Record) -> tuple[Record, bool]:
 def delete(statement: Statement, ref: object) -> int:
     """Remove the versions that `ref` means, and count them."""
     with statement.session.write_lock:
-        home = shelf.meant(shelf.visible(statement), ref)[0].database
+        home = meant(shelf.visible(statement), ref)[0].database
         held = shelf.read_shelf(statement, home)
-        doomed = shelf.meant(held.entries, ref)
+        doomed = meant(held.entries, ref)
         if held.state.readonly and not held.unstored.issuperset(doomed):
             raise BadArgument(f"'{ref}' is stored in a read-only database; open it for writing")
         with _writing(statement) as cursor:

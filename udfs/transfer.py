@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from drop_sql import exports, names
+from drop_sql.names import LEFT_OUT, folded
 
-from . import catalog, quoting, shelf, store
+from . import catalog, shelf, store
 from .session import Statement
 from .udf import Udf, once
 
@@ -19,13 +20,13 @@ def _export(statement: Statement, ref: str | None, path: str | None) -> dict[str
 
 def _import(statement: Statement, path: str | None, model: str | None) -> dict[str, Any]:
     exported = exports.read(_permitted(statement, path))
-    name = names.model_name(exported.name if model == quoting.LEFT_OUT else model)
+    name = names.model_name(exported.name if model == LEFT_OUT else model)
     with statement.cursor() as cursor:
         found = cursor.execute(
             "SELECT schema_name FROM duckdb_schemas() WHERE database_name = ?", [statement.database]
         ).fetchall()
-    schemas = {quoting.folded(schema) for (schema,) in found}
-    record = exports.rehomed(exported, lambda schema: quoting.folded(schema) in schemas, "main")
+    schemas = {folded(schema) for (schema,) in found}
+    record = exports.rehomed(exported, lambda schema: folded(schema) in schemas, "main")
     saved = store.save(statement, replace(record, name=name))
     return catalog.summary(*saved) | {"exported_as": exported.ref}
 

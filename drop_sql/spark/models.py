@@ -70,11 +70,9 @@ def save(spark: SparkSession, record: Record) -> Record:
     """Add `record` as its name's next version, unless the newest is the same."""
     with _lock:
         shelf, earlier = _shelves.get(spark, {}), history(spark, record.name)
-        versions.require_distinct(record.name, list(shelf))
         if earlier and record.same_as(earlier[-1]):
             return earlier[-1]
-        number = versions.number(record, [old.version for old in earlier])
-        record = replace(record, name=earlier[-1].name if earlier else record.name, version=number)
+        record = versions.following(record, list(shelf))
         _shelves[spark] = shelf | {Entry.of(record): record}
         register(spark)  # the models reach the executors inside the functions
     return record
