@@ -78,6 +78,13 @@ def create(con, name, x, kind="ARRAY"):
     con.execute("CHECKPOINT")
 
 
+def create_nothing(con, width, dtype=np.float32):
+    """The UDF `nothing(series)`, which gives ready-made lists of this width."""
+    zeros = pa.ListArray.from_arrays(np.arange(2_049) * width, np.zeros(2_048 * width, dtype))
+    type = "FLOAT[]" if dtype == np.float32 else "DOUBLE[]"
+    con.create_function("nothing", lambda s: zeros[: len(s)], None, type, type="arrow")
+
+
 def big_tables():
     """A label, a connection with 1,000,000 × 256 in `t`, those rows, and 1,000 others."""
     for name in ("MIT-BIH", "random walks"):

@@ -12,6 +12,7 @@ from .common import (
     as_matrix,
     big_tables,
     create,
+    create_nothing,
     database,
     export,
     fit,
@@ -98,8 +99,7 @@ def project_row(con):
     k = fit(con, "", "t")
     model = peers.PCA(k).fit(export(con, "(FROM t USING SAMPLE 5000)"))
     names = (f"out{number}" for number in itertools.count())
-    zeros = pa.ListArray.from_arrays(np.arange(2_049) * k, np.zeros(2_048 * k, np.float32))
-    con.create_function("nothing", lambda s: zeros[: len(s)], None, "FLOAT[]", type="arrow")
+    create_nothing(con, k)
 
     def ours():
         con.execute(f"CREATE TABLE {next(names)} AS SELECT id, drop_project(series, 't') FROM t")

@@ -2,7 +2,9 @@
 
 import faiss
 import numpy as np
+from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
+from sklearn.neighbors import NearestNeighbors
 
 from .common import export
 
@@ -53,3 +55,27 @@ def search(index, queries, k):
     """Whichever way is faster for this many queries."""
     faiss.cvar.distance_compute_blas_threshold = 1 if len(queries) >= BLAS_FROM else 2**30
     return index.search(queries, k)
+
+
+def searchers(rows, queries, k):
+    """Ways to get the neighbours among `rows()`. FAISS's BLAS is slow on some processors."""
+    queries = queries.astype(np.float32)
+    return (
+        lambda: search(flat(rows().astype(np.float32, copy=False)), queries, k),
+        lambda: NearestNeighbors(n_neighbors=k, algorithm="brute").fit(rows()).kneighbors(queries),
+    )
+
+
+def recall(x, k=10):
+    """What `drop_compare` reports for PCA: its least k, and the neighbours that it keeps."""
+    model, width = pca(x, "covariance_eigh")
+    found = [
+        search(flat(z), z[:1_000], k + 1)[1] for z in (x, model.transform(x)[:, :width].copy())
+    ]
+    return np.mean([len(np.intersect1d(a, b)) - 1 for a, b in zip(*found)]) / k
+
+
+def faithfulness(x, xy, pairs=100_000):
+    """What `drop_embed_quality` reports: Spearman's coefficient between the two distances."""
+    a, b = np.random.default_rng(0).integers(len(x), size=(2, pairs))
+    return spearmanr(*(np.linalg.norm(rows[a] - rows[b], axis=1) for rows in (x, xy)))

@@ -128,8 +128,11 @@ print(common.seconds(lambda: peers.search(index, queries, 10)))"""
         create(con, "t", walks(1_000_000))
         create(con, "q", walks(1_000, seed=1))
         fit(con, "", "t")
-        row = name, shown(peer), shown(ours := batch(con)), ratio(peer / ours)
-    report("search-kernel", ("kernel", "FAISS flat", "drop_knn_join, warm", "ratio"), [row])
+        con.execute("CREATE VIEW v AS FROM t")
+        warm, cold = batch(con), batch(con, "v")
+    row = name, shown(peer), shown(warm), ratio(peer / warm), shown(cold), ratio(peer / cold)
+    header = "kernel", "FAISS flat", "drop_knn_join, warm", "ratio", "with no index", "ratio"
+    report("search-kernel", header, [row])
 
 
 def duckdb_join(con, count):

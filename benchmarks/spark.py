@@ -45,6 +45,7 @@ def _steps(spark, name):
     """The k that was found, and each step's seconds: ours, then MLlib's if it has that step."""
     from pyspark.ml.feature import PCA
     from pyspark.ml.functions import array_to_vector
+    from pyspark.sql.functions import arrow_udf
 
     import drop_sql.spark
 
@@ -53,8 +54,13 @@ def _steps(spark, name):
     fitted, fit = _timed(lambda: drop_sql.spark.fit(spark, name, 0.98))
     pca, their_fit = _timed(lambda: PCA(k=fitted.model.k, inputCol="vector").fit(vectors))
     ours = table.selectExpr("id", f"drop_project(series, '{name}')")
+    zeros = pa.scalar([0.0] * fitted.model.k, pa.list_(pa.float32()))
+    nothing = arrow_udf(lambda series: pa.repeat(zeros, len(series)), "array<float>")
     return fitted.model.k, {
         "read the series, and nothing else": [_drained(lambda: table)],
+        "the same through a UDF that does nothing": [
+            _drained(lambda: table.select("id", nothing("series")))
+        ],
         "fit": [fit, their_fit],
         "project": [
             _drained(lambda: ours),

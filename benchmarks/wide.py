@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -34,8 +35,8 @@ def run():
         part()
 
 
-def quickly(work):
-    return seconds(work, runs=5, budget=1)
+def quickly(work, **options):
+    return seconds(work, runs=5, budget=2, **options)
 
 
 def smooth(rows, d, dtype=np.float32):
@@ -74,31 +75,45 @@ def own_scan(con, queries, k=10, where="true"):
     return each(queries, lambda q: con.execute(sql, [q.tolist()]).fetchall())
 
 
-def ours_one(con, queries, arguments="10"):
+def ours_one(con, queries, arguments="10", **options):
     sql = f"FROM drop_knn('t', ?, {arguments})"
     for query in queries[:2]:  # the second search builds the index
         con.execute(sql, [query.tolist()]).fetchall()
-    return each(queries, lambda q: con.execute(sql, [q.tolist()]).fetchall())
+    return each(queries, lambda q: con.execute(sql, [q.tolist()]).fetchall(), **options)
 
 
-def by_faiss(con, queries, k=10, rows="t"):
-    return peers.search(peers.flat(export(con, rows).astype(np.float32, copy=False)), queries, k)
+def by_peer(con, queries, k=10, rows="t"):
+    return min(map(quickly, peers.searchers(lambda: export(con, rows), queries, k)))
+
+
+def fitting_peer(con, d):
+    solvers = ["covariance_eigh"] * (d <= 2_000) + ["randomized"] * (d >= 512)
+    return min(quickly(lambda s=s: peers.pca_of_table(con, "t", s)) for s in solvers)
+
+
+def pca_of_width(x, k):
+    """A stand-in with k components, for timing `transform`."""
+    model = peers.PCA(1).fit(x[:100])
+    model.components_ = np.resize(model.components_, (k, x.shape[1]))
+    return model
 
 
 def shape_row(con, x, queries):
-    solvers = ["covariance_eigh"] * (x.shape[1] <= 2_000) + ["randomized"] * (x.shape[1] >= 512)
-    fitting = min(quickly(lambda s=s: peers.pca_of_table(con, "t", s)) for s in solvers)
-    fitting /= quickly(lambda: fit(con))
-    k = fit(con, "", "t")
-    model = peers.PCA(min(k, 200)).fit(x[:500])
-    model.components_ = np.resize(model.components_, (k, x.shape[1]))
+    fitting = fitting_peer(con, x.shape[1]) / quickly(lambda: fit(con))
+    model = pca_of_width(x, k := fit(con, "", "t"))
     projecting = quickly(lambda: model.transform(export(con, "t")))
     projecting /= quickly(lambda: table_of(con, "SELECT drop_project(series, 't') FROM t"))
-    batch = quickly(lambda: by_faiss(con, queries.astype(np.float32)))
-    batch /= quickly(lambda: table_of(con, "FROM drop_knn_join('t', 'q')"))
-    return k, *map(
-        ratio, (fitting, projecting, batch, own_scan(con, queries) / ours_one(con, queries))
-    )
+
+    def batch():
+        table_of(con, "FROM drop_knn_join('t', 'q')")
+
+    def write():
+        con.execute("CREATE OR REPLACE TABLE other AS SELECT 1")
+
+    many, one = by_peer(con, queries), own_scan(con, queries)
+    warm = many / quickly(batch), one / ours_one(con, queries)
+    cold = many / quickly(batch, before=write), one / ours_one(con, queries, before=write)
+    return k, *map(ratio, (fitting, projecting, *warm, *cold))
 
 
 def shapes():
@@ -110,7 +125,7 @@ def shapes():
             create(con, "q", queries, kind)
             type = f"{'FLOAT' if x.dtype == np.float32 else 'DOUBLE'} {kind}, {form}"
             rows.append((name, f"{len(x):,} × {x.shape[1]:,}", type, *shape_row(con, x, queries)))
-    header = "k", "fit", "project", "200 queries", "one query"
+    header = "k", "fit", "project", "200 queries", "one query", "200, cold", "one, cold"
     report("wide-shapes", ("data", "shape", "stored as", *header), rows)
 
 
@@ -121,10 +136,10 @@ def option_rows(con, x, queries):
     model = peers.PCA(fit(con, "", "t")).fit(x[:5_000])
     for k in (1, 1_000):
         yield f"one query, k = {k:,}", ours_one(con, queries, k), own_scan(con, queries, k)
-        peer = quickly(lambda k=k: by_faiss(con, queries, k))
+        peer = by_peer(con, queries, k)
         yield f"200 queries, k = {k:,}", sql(f"FROM drop_knn_join('t', 'q', {k})"), peer
     lateral = sql("SELECT q.id, n.* FROM q, drop_knn('t', q.series) n")
-    yield "200 lateral queries", lateral, quickly(lambda: by_faiss(con, queries))
+    yield "200 lateral queries", lateral, by_peer(con, queries)
     for share, where in (("0.1%", "id % 1000 = 0"), ("half", "id % 2 = 0")):
         among = f"among := (SELECT list(id) FROM t WHERE {where})"
         yield (
@@ -132,7 +147,7 @@ def option_rows(con, x, queries):
             ours_one(con, queries, among),
             own_scan(con, queries, 10, where),
         )
-        peer = quickly(lambda w=where: by_faiss(con, queries, 10, f"t WHERE {w}"))
+        peer = by_peer(con, queries, 10, f"t WHERE {where}")
         yield f"200 queries among {share}", sql(f"FROM drop_knn_join('t', 'q', {among})"), peer
     query = f"{queries[0].tolist()}::FLOAT[{x.shape[1]}]"
     radius = table_of(con, f"FROM drop_knn('t', {query}, 100)")["distance"][-1].as_py()
@@ -153,10 +168,17 @@ def option_rows(con, x, queries):
     peer = quickly(lambda: peers.least_k(export(con, "t"), model.components_))
     yield "drop_check", sql("FROM drop_check('t')"), peer
     con.execute("CREATE TABLE part AS FROM t LIMIT 50000")
-    peer = quickly(lambda: by_faiss(con, x[:50_000], 11, "part"))
+    peer = by_peer(con, x[:50_000], 11, "part")
     yield "self-join of 50,000", sql("FROM drop_knn_join('t', source := 'part')"), peer
     peer = quickly(lambda: DBSCAN(radius).fit(export(con, "part")))
     yield "DBSCAN of 50,000", sql(f"FROM drop_dbscan('t', {radius}, source := 'part')"), peer
+    peer = quickly(lambda: peers.recall(export(con, "(FROM t USING SAMPLE 32768)")))
+    yield "drop_compare, PCA alone", sql("FROM drop_compare('t', methods := ['pca'])"), peer
+    peer = quickly(lambda: peers.PCA(2).fit_transform(export(con, "t")))
+    yield "drop_embed, 'pca'", sql("FROM drop_embed('t', 'pca')"), peer
+    con.execute("CREATE TABLE map AS SELECT id, x, y, [x, y] AS series FROM drop_embed('t', 'pca')")
+    peer = quickly(lambda: peers.faithfulness(export(con, "t"), export(con, "map")))
+    yield "drop_embed_quality", sql("FROM drop_embed_quality('t', 'map')"), peer
 
     def normalised():
         rows = export(con, "t")
@@ -198,6 +220,10 @@ def interfaces():
         )
         ours = quickly(lambda x=x: drop_sql.fit(x))
         rows.append((f"`drop_sql.fit`, {count:,} × {d}", shown(ours), ratio(peer / ours)))
+        model = drop_sql.fit(x)
+        theirs = pca_of_width(x, model.k)
+        ours, peer = (quickly(partial(f, x)) for f in (model.project, theirs.transform))
+        rows.append((f"`Model.project`, {count:,} × {d}", shown(ours), ratio(peer / ours)))
     with tempfile.TemporaryDirectory() as folder:
         with drop_sql.connect(path := f"{folder}/b.duckdb") as con:
             create(con, "t", x)

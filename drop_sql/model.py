@@ -10,6 +10,9 @@ from .errors import BadSeries
 from .preparation import Preparation
 from .rows import blocks, coordinates, norms, usable
 from .series import Series
+from .threads import parallel, spans
+
+PART = 2**14  # rows for one core; DuckDB and Spark send fewer, and have threads of their own
 
 
 class Round(NamedTuple):
@@ -68,16 +71,9 @@ class Model:
     def project(self, series: object) -> np.ndarray:
         """The k coordinates of each series, in float32."""
         x = self.prepare(series)
-        with np.errstate(invalid="ignore", over="ignore"):
-            reduced = self._quickly(x) if x.dtype == np.float32 else self.reduce(x, np.float32)
-            if not np.isfinite(reduced).all():
-                again = np.flatnonzero(~usable(reduced))
-                reduced[again] = np.nan
-                again = again[usable(x[again])]
-                reduced[again] = self.reduce(x[again], np.float32)
-                if not np.isfinite(reduced[again]).all():
-                    raise BadSeries("a coordinate is too large for FLOAT; scale the series down")
-        return reduced
+        if len(x) <= PART:
+            return self._projected(x)
+        return np.concatenate(parallel(lambda part: self._projected(x[part]), spans(len(x), PART)))
 
     def reduce(self, x: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """The coordinates of prepared series, computed in float64."""
@@ -127,6 +123,18 @@ class Model:
     def _float32(self) -> tuple[np.ndarray, np.ndarray]:
         rest = self.mean if self.origin is None else self.mean - self.origin
         return self.components.astype(np.float32), (self.components @ rest).astype(np.float32)
+
+    def _projected(self, x: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore", over="ignore"):
+            reduced = self._quickly(x) if x.dtype == np.float32 else self.reduce(x, np.float32)
+            if not np.isfinite(reduced).all():
+                again = np.flatnonzero(~usable(reduced))
+                reduced[again] = np.nan
+                again = again[usable(x[again])]
+                reduced[again] = self.reduce(x[again], np.float32)
+                if not np.isfinite(reduced[again]).all():
+                    raise BadSeries("a coordinate is too large for FLOAT; scale the series down")
+        return reduced
 
     def _quickly(self, x: np.ndarray) -> np.ndarray:
         weights, shift = self._float32

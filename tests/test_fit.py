@@ -266,3 +266,13 @@ def test_a_row_gives_the_same_bits_in_any_batch(dtype):
     for function in (model.project, model.residual):
         np.testing.assert_array_equal(function(x[::-1][3:])[::-1], function(x)[:-3])
         np.testing.assert_array_equal(function(x[7:8]), function(x)[7:8])
+
+
+def test_a_long_batch_is_projected_in_parts(monkeypatch):
+    x = walks(1_000, 40)
+    x[::7, 3] = np.nan
+    model = drop_sql.fit(x)
+    whole = model.project(x)
+    monkeypatch.setattr("drop_sql.model.PART", 99)
+    np.testing.assert_array_equal(model.project(x), whole)
+    assert np.isnan(whole[::7]).all() and np.isfinite(whole[1::7]).all()

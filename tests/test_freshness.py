@@ -108,6 +108,20 @@ def test_state_machine(path, indexes, seed, type):
     assert len(indexes) > 20
 
 
+def test_an_index_that_was_built_in_vain_is_not_built_again_at_once(path, indexes):
+    def used(write):
+        if write:
+            con.execute("INSERT INTO t FROM spare LIMIT 1")
+        before = len(indexes)
+        rows(con, "FROM drop_knn_join('t', 'few')")
+        return len(indexes) > before
+
+    with opened(path) as con:
+        con.execute("CREATE VIEW few AS FROM spare LIMIT 9")
+        writes = [True, True, True, False, False, True]
+        assert [used(write) for write in writes] == [True, False, False, True, True, True]
+
+
 def test_a_reload_that_moves_no_cheap_signal(path, indexes):
     with opened(path) as con:
         check(con)

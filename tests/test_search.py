@@ -15,7 +15,7 @@ from drop_sql.search import leaves, stream, sweep
 from drop_sql.search.bounds import Coder
 from drop_sql.search.sketch import Asked, Sketch
 from drop_sql.search.space import Space
-from drop_sql.udfs import cache, join, reading, routes
+from drop_sql.udfs import cache, join, prefilter, reading, routes
 
 ROWS, D = 2_500, 48
 
@@ -54,9 +54,11 @@ def small(monkeypatch, path):
     monkeypatch.setattr(sweep, "PENDING", 2_000)
     monkeypatch.setattr(sweep, "TILE", 2**13)
     monkeypatch.setattr(stream, "FEW_NUMBERS", 2**9)
-    monkeypatch.setattr(stream, "MANY_QUERIES", 10)
+    monkeypatch.setattr(stream, "MUCH_WORK", 300)
+    monkeypatch.setattr(stream, "SHORT", 2**15)
     monkeypatch.setattr(stream, "GATHERED", 2**16)
     monkeypatch.setattr(join, "STREAMED", 20)
+    monkeypatch.setattr(prefilter, "FIRST_ROWS", 0)
     monkeypatch.setattr(leaves, "PLAIN", 300)
     monkeypatch.setattr(Space, "coder_for", lambda space, *_: space.coder)
     with drop_sql.connect(path) as con:
@@ -372,3 +374,19 @@ def test_a_source_too_big_for_memory_is_searched_in_parts(small, monkeypatch):
     for row in (0, 5_000, 8_999):
         naive.assert_same(own[row], naive.knn(x, range(9_000), x[row], 3, own=row))
     check_dbscan(small, x, 11.0, 5)
+
+
+@pytest.mark.parametrize("d", [1, 2, 5, 9, 20])
+def test_short_series_equal_brute_force(small, d):
+    fitted(small, x := walks(ROWS, d, seed=d))
+    create(small, "q", queries := x[:15] + np.float32(0.1))
+    own = by_query(rows(small, "FROM drop_knn_join('t', k := 3)"))
+    for _ in range(2):
+        found = by_query(rows(small, "FROM drop_knn_join('t', 'q', 3)"))
+        for row, query in enumerate(queries):
+            naive.assert_same(found[row], naive.knn(x, range(ROWS), query, 3))
+            naive.assert_same(own[row], naive.knn(x, range(ROWS), x[row], 3, own=row))
+    eps = 1.000001 * float(np.median([near[-1][1] for near in own.values()]))
+    cores = rows(small, "SELECT id FROM drop_dbscan('t', ?, 4) WHERE is_core ORDER BY id", eps)
+    expected = DBSCAN(eps, min_samples=4, algorithm="kd_tree").fit(x.astype(float))
+    assert [id for (id,) in cores] == expected.core_sample_indices_.tolist()

@@ -24,6 +24,7 @@ def room(statement: Statement) -> int:
 class _Kept:
     stamp: tuple[object, ...]
     index: Index | None  # None: a search has seen this state, and left no index
+    reused: bool = False
 
 
 class Slot:
@@ -44,6 +45,7 @@ class Slot:
         self._seen = rows, last, space.model.weights[0].tobytes()
         self._bytes = bytes_for(rows, space.coder)
         self._stamp = self._stamp_by(database.as_first_seen(statement, self._database))
+        self._restless = False  # the table changed before its last state was searched again
 
     @staticmethod
     def suits(space: Space, rows: int, last: int | None) -> bool:
@@ -55,16 +57,23 @@ class Slot:
             kept = self._kept.pop(self._key, None)
             if kept and self._stamp in (None, kept.stamp):
                 self._kept[self._key] = kept  # now the most recently used
-        return kept.index if kept and kept.stamp == self._stamp else None
+        if kept and kept.stamp == self._stamp:
+            kept.reused = True
+            return kept.index
+        self._restless = bool(kept and not kept.reused)
+        return None
 
     def worth_filling(self, many_queries: bool) -> bool:
-        """A single query builds an index only if the table has stood still since the last."""
+        """Building costs a few scans, so wait for a second search of the same rows.
+
+        A batch does not wait, unless that was in vain the last time.
+        """
         if self._stamp is None:
             return False
         with self._statement.session.cache_lock:
             seen = self._key in self._kept
             self._kept[self._key] = _Kept(self._stamp, None)
-        return (many_queries or seen) and self._make_room()
+        return (seen or (many_queries and not self._restless)) and self._make_room()
 
     def fill(self, index: Index) -> None:
         # Quiet now, after the first look at the files: so our snapshot was no older than they.

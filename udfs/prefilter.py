@@ -5,13 +5,17 @@ from .searching import Searched
 from .session import Statement
 from .udf import Udf
 
+FIRST_ROWS = 4_096  # pass before there is much of a reach to drop rows by
+
 
 def sql(found: Searched) -> str:
     """A WHERE for rows beside `job` and its query `_wanted`. A row that is at all odd passes."""
     reader = found.reader
     preparation, type = found.record.model.preparation, reader.relation.columns[reader.series]
     steps = preparation.normalize, preparation.missing, preparation.resample
-    if found.small or steps != ("none", "skip", False) or not type.startswith(("FLOAT", "DOUBLE")):
+    if found.small or (reader.relation.size or FIRST_ROWS) < FIRST_ROWS:
+        return ""
+    if steps != ("none", "skip", False) or not type.startswith(("FLOAT", "DOUBLE")):
         return ""
     function = "list_distance" if type.endswith("[]") else "array_distance"
     reach = f"_drop_reach({quoting.literal(found.statement.caller)}, job)"

@@ -13,8 +13,9 @@ from .nearest import Goal, Nearest, Neighbours
 from .space import Space
 
 FEW_QUERIES = 4
-MANY_QUERIES = 200  # for so many it pays to gather batches, and sort their rows into leaves
-GATHERED = 2**23  # numbers
+MUCH_WORK = 16_000  # queries × coordinates, from which it pays to sort the rows into leaves
+GATHERED = 2**23  # numbers that are sorted together
+SHORT = 2**18  # numbers in a batch that is not worth the fixed cost of a search to itself
 FEW_NUMBERS = 2**16  # so few in all pairs together that measuring beats bounding
 
 
@@ -32,6 +33,7 @@ class Stream:
         self._rows = self._measured = 0
         self._waiting: list[tuple[np.ndarray, pa.Array]] = []
         self._lock = threading.Lock()
+        self._boxed = len(points) * (space.coder.width + 20) >= MUCH_WORK
 
     def feed(self, x: np.ndarray, ids: pa.Array, codes: Codes | None = None) -> None:
         """`x` holds points of the space; `codes` are theirs by its first coder, if known."""
@@ -45,8 +47,10 @@ class Stream:
                 query, at = np.divmod(np.arange(asked * len(rows)), len(rows))
                 self.measure(x, ids, query, rows[at])
             return
-        if asked >= MANY_QUERIES and codes is None and self._prunes(count, len(x)):
+        if codes is None and self._boxed and self._prunes(count, len(x)):
             self._gather([(x, ids)], GATHERED)
+        elif codes is None and x.size < SHORT:
+            self._gather([(x, ids)], 4 * SHORT)
         else:
             self._search(x, ids, codes)
 
@@ -82,7 +86,7 @@ class Stream:
                 return
             (points, ids), self._waiting = zip(*self._waiting), []
         x = np.concatenate(points) if len(points) > 1 else points[0]
-        self._search(x, pa.concat_arrays(ids), boxed=True)
+        self._search(x, pa.concat_arrays(ids), boxed=self._boxed)
 
     def _prunes(self, count: int | None, rows: int) -> bool:
         """Where the basis prunes too little, brute force is faster than measuring."""
