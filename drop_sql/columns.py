@@ -35,7 +35,10 @@ class Columns:
         if found := self.find(arguments.text(parameter, wanted)):
             return found
         shown = ", ".join(list(self.columns)[:12]) + (", …" if len(self.columns) > 12 else "")
-        raise BadSource(f"'{self.label}' has no {parameter} column '{wanted}'; it has {shown}")
+        raise BadSource(
+            f"'{self.label}' has no {parameter} column '{wanted}'; it has {shown}; "
+            f"choose with {parameter} :="
+        )
 
     def series_column(self, wanted: object, parameter: str = "series") -> str:
         """The one named, else the only list of numbers, else the one called `series`."""

@@ -91,8 +91,10 @@ class Preparation:
         if self.normalize == "z":
             x -= x[:, :1].copy()  # exact zeros for a constant series, whose mean may round
             x -= x.mean(axis=1, keepdims=True)
-        size = norms(x) / (np.sqrt(self.d) if self.normalize == "z" else 1)
-        x /= np.where(size == 0, 1, size)[:, None]
+            size = norms(x) / np.sqrt(self.d)
+            x /= np.where(size == 0, 1, size)[:, None]
+        else:
+            x /= norms(x)[:, None]  # zeros have no direction, and become a NULL series
 
 
 def _resampled(x: np.ndarray, d: int) -> np.ndarray:

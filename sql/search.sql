@@ -6,7 +6,7 @@ CREATE OR REPLACE MACRO drop_knn(
     model, query, k := 10, among := '*', source := '*', exclude := NULL, exact := true
 ) AS TABLE
     WITH _drop_arguments AS (
-        SELECT query::DOUBLE[] AS _query, k AS _k, NULL AS _radius, exclude AS _exclude,
+        SELECT query AS _query, k AS _k, NULL AS _radius, exclude AS _exclude,
                exact AS _exact),
         _drop_among AS (SELECT among AS _among)
     FROM query(_drop_sql('drop_knn', {'model': model, 'source': source}));
@@ -14,7 +14,7 @@ COMMENT ON MACRO TABLE drop_knn IS 'The k rows nearest to a series, exactly.';
 
 CREATE OR REPLACE MACRO drop_within(model, query, radius, among := '*', source := '*') AS TABLE
     WITH _drop_arguments AS (
-        SELECT query::DOUBLE[] AS _query, NULL AS _k, radius::DOUBLE AS _radius, NULL AS _exclude,
+        SELECT query AS _query, NULL AS _k, radius::DOUBLE AS _radius, NULL AS _exclude,
                true AS _exact),
         _drop_among AS (SELECT among AS _among)
     FROM query(_drop_sql('drop_within', {'model': model, 'source': source}));

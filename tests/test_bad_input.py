@@ -102,10 +102,10 @@ def test_distances_are_between_prepared_series(con, normalize, count):
     naive.assert_same(found, naive.knn(y, range(count), y[3], 6))
 
 
-@pytest.mark.parametrize(("normalize", "level"), [("z", 0.1), ("z", 1e9 / 3), ("unit", 0)])
-def test_a_constant_series_normalises_to_zeros(con, normalize, level):
+@pytest.mark.parametrize("level", [0, 0.1, 1e9 / 3])
+def test_a_constant_series_normalises_to_zeros(con, level):
     create(con, "t", walks(30, 7))
-    rows(con, "CALL drop_fit('t', k := 7, normalize := ?)", normalize)
+    rows(con, "CALL drop_fit('t', k := 7, normalize := 'z')")
     assert prepared(con, [level] * 7) == pytest.approx([0] * 7, abs=1e-6)
 
 

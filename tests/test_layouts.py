@@ -49,6 +49,11 @@ def test_files_frames_and_temporary_tables(con, tmp_path):
         assert follow_advice(con, source)[1]["d"] == 3
 
 
+def test_a_ucr_file_keeps_its_label_out_of_the_series(con, tmp_path):
+    (file := tmp_path / "Waves_TRAIN.tsv").write_text("1\t0.5\t0.25\n2\t1.5\t0.75\n1\t2.5\t0.5\n")
+    assert follow_advice(con, str(file))[1]["d"] == 2
+
+
 def test_a_table_with_nothing_like_samples(con):
     con.execute("CREATE TABLE notes AS SELECT 1 AS id, 'x' AS text")
     with refused("'notes' has no column that is a LIST .* list_value"):

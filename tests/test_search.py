@@ -390,3 +390,22 @@ def test_short_series_equal_brute_force(small, d):
     cores = rows(small, "SELECT id FROM drop_dbscan('t', ?, 4) WHERE is_core ORDER BY id", eps)
     expected = DBSCAN(eps, min_samples=4, algorithm="kd_tree").fit(x.astype(float))
     assert [id for (id,) in cores] == expected.core_sample_indices_.tolist()
+
+
+def test_zeros_have_no_cosine_and_are_nobodys_neighbour(con):
+    x = np.random.default_rng(0).standard_normal((200, 300))
+    x[7] = 0
+    fitted(con, x, normalize="'unit'")
+    found = rows(con, "SELECT query_id, id FROM drop_knn_join('t', k := 1)")
+    cosine = x @ x.T / np.maximum(np.linalg.norm(x, axis=1), 1) - 1e9 * np.eye(200)
+    assert found == [(row, cosine[row].argmax()) for row in range(200) if row != 7]
+    assert rows(con, "SELECT id FROM t WHERE drop_project(series) IS NULL") == [(7,)]
+
+
+@pytest.mark.parametrize("query", ["7", "[range(48)]", "'seven'", "['a']", "{'series': [1]}"])
+def test_a_query_that_is_no_series_is_named(con, query):
+    fitted(con, walks(20, D))
+    for call in (f"drop_knn('t', {query})", f"drop_within('t', {query}, 1)"):
+        with refused("the query must be one flat list of numbers, not .*SELECT series"):
+            rows(con, f"FROM {call}")
+    assert len(rows(con, "FROM drop_knn('t', range(48)::VARCHAR)")) == 10

@@ -115,6 +115,11 @@ def test_the_box_is_duckdbs(shell):
     assert "projection" in plan.lower() and "explain_key" not in plan
 
 
+def test_one_wide_row_is_shown_whole(shell, beats):
+    lines = shell(beats, "-c", "CALL drop_fit('ecg')").splitlines()
+    assert {"d", "k", "tlb", "stored"} <= {line.split()[1] for line in lines if " " in line}
+
+
 def test_rows_that_are_not_shown_still_run(shell):
     assert "late" in shell(
         "-c", "SELECT if(range = 99999, error('late'), 0) FROM range(1e5::INT)", code=1

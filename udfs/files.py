@@ -23,6 +23,8 @@ def plan(statement: Statement, path: Any, label: Any, header: Any, extra: Any, d
     path, label = arguments.text("path", path), arguments.text("label", label)
     header = header if header is None else arguments.flag("header", header)
     decimal = decimal if decimal is None else arguments.choice("decimal", decimal, (".", ","))
+    if path.lower().endswith(".parquet"):
+        raise BadSource(f"'{path}' is Parquet, not text; pass it as a source, or select from it")
     try:
         lines = _head(statement, path)
         if "@data" in (line.strip().lower() for line in lines):

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from drop_sql import arguments
+from drop_sql.errors import BadSeries
 from drop_sql.search.nearest import Goal
 from drop_sql.search.stream import Stream
 from drop_sql.series import Series
@@ -40,8 +41,11 @@ def _plan(statement: Statement, function: str, model: Any, source: Any, columns:
     (found,) = yield from searched(statement, model, source)
     reader, routes = found.reader, Routes(found)
     template = Job(statement, function, partial(_work, routes, function))
-    options = f"to_json({{'k': _k, 'exclude': _exclude, 'exact': _exact, {routes.facts}}})::TEXT"
-    opened = checked(statement, "_drop_search", template.number, options, "_query, _radius")
+    query = "try(_query::DOUBLE[])"
+    odd = f"CASE WHEN _query IS NOT NULL AND {query} IS NULL THEN typeof(_query) END"
+    fields = f"'k': _k, 'exclude': _exclude, 'exact': _exact, 'odd': {odd}, {routes.facts}"
+    options = f"to_json({{{fields}}})::TEXT"
+    opened = checked(statement, "_drop_search", template.number, options, query, "_radius")
     jobs = f"SELECT {opened} AS _job FROM _drop_arguments"
     union = " UNION ALL ".join(f"SELECT job, {reader.columns} {read}" for read in _reads(routes))
     feed = checked(statement, "_drop_feed", "job, position, id, series, misfit")
@@ -82,6 +86,11 @@ def _work(
     routes: Routes, function: str, given: dict[str, Any], queries: Series, radii: list[Any]
 ) -> Work:
     """Gives a list of neighbours for each query."""
+    if given["odd"]:
+        raise BadSeries(
+            f"the query must be one flat list of numbers, not {given['odd']}; "
+            "for a row's series pass (SELECT series FROM t WHERE id = …)"
+        )
     found = routes.found
     space, count = found.space(given["exact"]), len(queries.lengths)
     points = found.points(space, Batch(np.arange(count), queries))

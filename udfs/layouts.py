@@ -18,7 +18,8 @@ def is_moment(type: str) -> bool:
 def no_series(label: str, sql: str, columns: dict[str, str]) -> BadSource:
     """The error for a table with no series. It ends with the view to fit, if one can be told."""
     problem = f"'{label}' has no column that is a LIST or ARRAY of numbers"
-    advice = _as_long(label, sql, columns) or _as_wide(sql, columns) or _as_text(sql, columns)
+    advice = _as_lines(label, columns) or _as_long(label, sql, columns)
+    advice = advice or _as_wide(sql, columns) or _as_text(sql, columns)
     if advice is None:
         return BadSource(f"{problem}; make one with list_value(a, b, …) or list(value ORDER BY t)")
     reason, select = advice
@@ -26,10 +27,18 @@ def no_series(label: str, sql: str, columns: dict[str, str]) -> BadSource:
     view = re.sub(r"\W", "_", re.split(r"[./\\]", stem)[-1].strip('"')) + "_series"
     # A stored view must not outlive what it reads.
     create = "CREATE TEMP" if sql.startswith('"temp".') else "CREATE"
-    create += " TABLE" if select.startswith("FROM drop_windows") else " VIEW"  # to cut them once
+    create += " TABLE" if select.startswith("FROM drop_") else " VIEW"  # to make them once
     return BadSource(
         f"{problem}; {reason}, use '{view}' after: {create} {quoting.name(view)} AS {select}"
     )
+
+
+def _as_lines(label: str, columns: dict[str, str]) -> tuple[str, str] | None:
+    """Without a header, nothing here tells a label from a sample; `drop_read` knows, or asks."""
+    headless = all(re.fullmatch(r"column\d+", name) for name in columns)
+    if not (headless and re.search(r"(?i)\.(csv|tsv)(\.gz|\.zst)?$", label)):
+        return None
+    return "if it has a series a line", f"FROM drop_read({quoting.literal(label)})"
 
 
 def _as_text(sql: str, columns: dict[str, str]) -> tuple[str, str] | None:

@@ -40,12 +40,13 @@ class Searched:
         return Space(self.record.model, arguments.flag("exact", exact))
 
     def goal(self, k: object, exclude: object) -> Goal:
+        goal = Goal.checked(k, exclude)
         if exclude is not None and not ids.are_whole(self.reader.id_type):
             raise BadArgument(
                 f"exclude counts ids, so they must be whole numbers within BIGINT, "
                 f"not {self.reader.id_type}; number the rows in time order"
             )
-        return Goal.checked(k, exclude)
+        return goal
 
     def points(self, space: Space, batch: Batch) -> np.ndarray:
         return space.points(batch.prepared(space.model.preparation, self.subject))

@@ -12,9 +12,8 @@ import duckdb
 from duckdb import DuckDBPyRelation, ExpectedResultType, StatementType
 
 BOX_ROWS = 40
-BOX_REACH = (
-    10_000  # DuckDB's box sees only so many rows, and would show the last of those as the end
-)
+BOX_COLUMNS = 10
+BOX_REACH = 10_000  # DuckDB's box sees so many rows, and would show the last of those as the end
 
 _STRING_OR_NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
 
@@ -51,9 +50,12 @@ def _has_returning(sql: str) -> bool:
 def _box(rows: DuckDBPyRelation) -> Iterator[str]:
     count = len(rows)
     shown = rows if count < BOX_REACH else rows.limit(BOX_ROWS)
+    width = shutil.get_terminal_size((120, 0)).columns
+    # Across, the box would leave out the middle of one wide row, such as a fit's k and TLB.
+    layout = "COLUMNS" if count == 1 and BOX_COLUMNS < len(rows.columns) <= BOX_ROWS else "ROWS"
     # `show` can only print, and `str` takes no sizes.
     with redirect_stdout(io.StringIO()) as text:
-        shown.show(max_width=shutil.get_terminal_size((120, 0)).columns, max_rows=BOX_ROWS)
+        shown.show(max_width=width, max_rows=BOX_ROWS, render_mode=layout)
     yield text.getvalue().rstrip() + "\n"
     if shown is not rows:
         yield f"These are the first {BOX_ROWS} of {count:,} rows.\n"
