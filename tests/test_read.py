@@ -133,6 +133,7 @@ def test_what_cannot_be_told_is_asked(read, text, options, message, remedy, firs
         (PLAIN + '"c\nd",1,2,3\n', "line 4 ends inside quotes"),
         (PLAIN + "c,1,2\0,3\n", "line 4 has '2"),
         ("id,t0,t1\n1,2,3\nTotal,2,3\n", "line 3 holds totals"),
+        (PLAIN + "Total,3,-0.5,4.5\n", "line 4 holds totals.* label := 'first'"),
         ("a;0,5;1.234\nb;1,5;2\n", "line 1 has '1.234'"),
         ("t0,t1,t2,label\n1,2,3,a\n1,2,b\n", "line 3 has 3 cells"),
         (PLAIN.encode("utf-16"), "UTF-8"),
@@ -165,3 +166,7 @@ def test_paths_name_one_file_that_duckdb_may_read(con, tmp_path):
         locked.execute("SET enable_external_access = false")
         with refused("disabled"):
             rows(locked, sql)
+
+
+def test_a_class_may_be_called_sum(read):
+    assert read(PLAIN + "sum,1,2,3\n", "label := 'first'") == [*SERIES, ("sum", [1, 2, 3])]

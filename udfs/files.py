@@ -30,7 +30,7 @@ def plan(statement: Statement, path: Any, label: Any, header: Any, extra: Any, d
         if "@data" in (line.strip().lower() for line in lines):
             return _ts(path, lines, label)
         head = formats.head(lines, label.lower() not in KEYWORDS or header)
-        return _table(path, head, roles(path, head, label, extra), decimal)
+        return _table(path, head, roles(path, head, label, extra), decimal, label)
     except BadSource as error:
         raise BadSource(f"'{path}': {error}") from None
 
@@ -79,7 +79,7 @@ def _ts(path: str, lines: list[str], label: str) -> str:
     return cells.select(path, rows, [f"{value} AS label"], ".", padded=False)
 
 
-def _table(path: str, head: formats.Head, roles: Roles, decimal: str | None) -> str:
+def _table(path: str, head: formats.Head, roles: Roles, decimal: str | None, asked: str) -> str:
     taken = {*roles.extras, roles.label}
     decimal = decimal or formats.decimal_mark(
         head.separator,
@@ -96,11 +96,14 @@ def _table(path: str, head: formats.Head, roles: Roles, decimal: str | None) -> 
         misfit += f" OR trim(array_to_string(cells[{roles.width + 1}:], '')) <> ''"
     needed = f"not {roles.width}" if roles.width else "too few for a series"
     line = f"rtrim(line, {literal(head.separator + ' ')})" if roles.label == -1 else "line"
-    totals = "lower(trim(cells[1])) IN ('total', 'sum')" if 0 in roles.extras else "false"
+    guessed = roles.label == 0 and asked.lower() == "auto"
+    named = guessed or 0 in roles.extras
+    totals = "lower(trim(cells[1])) IN ('total', 'sum')" if named else "false"
+    remedy = "remove it" + (", or pass label := 'first' if that is its class" if guessed else "")
     rows = f"""
         SELECT *, CASE WHEN contains(line, '"') AND regexp_matches(cells[-1], '^"[^"]*$')
             THEN {cells.error(path, "'ends inside quotes; keep each series on one line'")}
-            WHEN {totals} THEN {cells.error(path, "'holds totals, not a series; remove it'")}
+            WHEN {totals} THEN {cells.error(path, literal(f"holds totals, not a series; {remedy}"))}
             WHEN {misfit}
             THEN {cells.error(path, f"'has ' || len(cells) || ' cells, {needed}'")}
             ELSE {" || ".join(slices)} END AS samples
