@@ -119,10 +119,10 @@ def export(con, name):
 
 
 def timings(work, runs=7, budget=3.0, before=None):
-    """Up to `runs` runs after a first, within about `budget` seconds. `before` is not timed."""
+    """Up to `runs` runs after a first, in about `budget` seconds. `before` is not timed."""
     times = []
     time.sleep(0.15)  # the last side's BLAS threads spin for a while
-    while len(times) <= runs and sum(times) < (budget if len(times) > 1 else 3 * budget):
+    while len(times) <= runs and sum(times) < (budget if len(times) > 3 else 5 * budget):
         if before:
             before()
         began = time.perf_counter()

@@ -71,6 +71,7 @@ def fitting(con, x):
     con.execute("CREATE TABLE first AS FROM drop_sql.models; CREATE TABLE copies AS FROM first")
 
     def floor():
+        con.execute("DESCRIBE FROM drop_fit('t')").fetchall()
         export(con, "t")
         con.execute("INSERT INTO copies FROM first")
 

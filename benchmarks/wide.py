@@ -111,6 +111,7 @@ def shape_row(con, x, queries):
         con.execute("CREATE OR REPLACE TABLE other AS SELECT 1")
 
     many, one = by_peer(con, queries), own_scan(con, queries)
+    batch(), batch()  # by now there is an index, if there can be one
     warm = many / quickly(batch), one / ours_one(con, queries)
     cold = many / quickly(batch, before=write), one / ours_one(con, queries, before=write)
     return k, *map(ratio, (fitting, projecting, *warm, *cold))

@@ -108,7 +108,9 @@ def test_state_machine(path, indexes, seed, type):
     assert len(indexes) > 20
 
 
-def test_an_index_that_was_built_in_vain_is_not_built_again_at_once(path, indexes):
+def test_an_index_that_was_built_in_vain_is_not_built_again_at_once(path, indexes, monkeypatch):
+    monkeypatch.setattr("drop_sql.search.stream.MUCH_WORK", 100)
+
     def used(write):
         if write:
             con.execute("INSERT INTO t FROM spare LIMIT 1")

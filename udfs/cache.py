@@ -10,7 +10,7 @@ from . import database
 from .reading import Reader
 from .session import Session, Statement
 
-LARGE = 2**20  # numbers in a table; a smaller one is scanned as fast as an index is consulted
+LARGE = 2**21  # numbers in a table; a smaller one is scanned as fast as an index is consulted
 SHARE = 4  # all indexes together take at most memory_limit / SHARE
 FIRST_UNCOMMITTED_ROWID = 36_028_797_018_960_000  # DuckDB's MAX_ROW_ID
 
@@ -63,17 +63,17 @@ class Slot:
         self._restless = bool(kept and not kept.reused)
         return None
 
-    def worth_filling(self, many_queries: bool) -> bool:
+    def worth_filling(self, busy: bool) -> bool:
         """Building costs a few scans, so wait for a second search of the same rows.
 
-        A batch does not wait, unless that was in vain the last time.
+        A `busy` search, whose scan is as dear, builds at once, unless the last build was in vain.
         """
         if self._stamp is None:
             return False
         with self._statement.session.cache_lock:
             seen = self._key in self._kept
             self._kept[self._key] = _Kept(self._stamp, None)
-        return (seen or (many_queries and not self._restless)) and self._make_room()
+        return (seen or (busy and not self._restless)) and self._make_room()
 
     def fill(self, index: Index) -> None:
         # Quiet now, after the first look at the files: so our snapshot was no older than they.

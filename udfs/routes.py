@@ -8,7 +8,7 @@ import numpy as np
 from drop_sql.rows import is_in
 from drop_sql.search.index import Builder, Index, Shortlist
 from drop_sql.search.space import Space
-from drop_sql.search.stream import FEW_QUERIES, Stream
+from drop_sql.search.stream import Stream
 from drop_sql.table import Batch
 
 from . import database
@@ -79,9 +79,11 @@ class Routes:
         narrow = members is not None and len(members) <= FEW_MEMBERS
         if narrow or not (table and Slot.suits(space, **table)):
             return False
+        if stream.wants > 2 * table["rows"]:  # hardly a row would be left unread
+            return False
         slot = Slot(found.statement, found.entry, space, found.reader, **table)
         index: Index | None = slot.index()
-        if not index and slot.worth_filling(len(stream.queries) > FEW_QUERIES):
+        if not index and slot.worth_filling(stream.busy):
             building = self._indexed(space, table["rows"], None if twice else stream, members)
             slot.fill(index := (yield from building))
             if not twice:

@@ -13,7 +13,7 @@ from .nearest import Goal, Nearest, Neighbours
 from .space import Space
 
 FEW_QUERIES = 4
-MUCH_WORK = 16_000  # queries × coordinates, from which it pays to sort the rows into leaves
+MUCH_WORK = 16_000  # queries × coordinates, from which a stream is `busy`: sorting rows pays
 GATHERED = 2**23  # numbers that are sorted together
 SHORT = 2**18  # numbers in a batch that is not worth the fixed cost of a search to itself
 FEW_NUMBERS = 2**16  # so few in all pairs together that measuring beats bounding
@@ -33,7 +33,7 @@ class Stream:
         self._rows = self._measured = 0
         self._waiting: list[tuple[np.ndarray, pa.Array]] = []
         self._lock = threading.Lock()
-        self._boxed = len(points) * (space.coder.width + 20) >= MUCH_WORK
+        self.busy = len(points) * (space.coder.width + 20) >= MUCH_WORK
 
     def feed(self, x: np.ndarray, ids: pa.Array, codes: Codes | None = None) -> None:
         """`x` holds points of the space; `codes` are theirs by its first coder, if known."""
@@ -47,7 +47,7 @@ class Stream:
                 query, at = np.divmod(np.arange(asked * len(rows)), len(rows))
                 self.measure(x, ids, query, rows[at])
             return
-        if codes is None and self._boxed and self._prunes(count, len(x)):
+        if codes is None and self.busy and self._prunes(count, len(x)):
             self._gather([(x, ids)], GATHERED)
         elif codes is None and x.size < SHORT:
             self._gather([(x, ids)], 4 * SHORT)
@@ -60,6 +60,11 @@ class Stream:
         size = float(norms(query[None])[0])
         reach = (self.nearest.reach[0] + 2 * UNIT * size) * (1 + (len(query) + 8) * UNIT) + 1e-18
         return reach if reach < 1e18 else None  # past that, a row within reach could overflow
+
+    @property
+    def wants(self) -> int:
+        """The results that all queries together ask for, if that is known."""
+        return len(self.queries) * (self.nearest.goal.k or 0)
 
     def finished(self) -> Nearest:
         """`nearest`, once the rows that were still waiting are in it."""
@@ -86,7 +91,7 @@ class Stream:
                 return
             (points, ids), self._waiting = zip(*self._waiting), []
         x = np.concatenate(points) if len(points) > 1 else points[0]
-        self._search(x, pa.concat_arrays(ids), boxed=self._boxed)
+        self._search(x, pa.concat_arrays(ids), boxed=self.busy)
 
     def _prunes(self, count: int | None, rows: int) -> bool:
         """Where the basis prunes too little, brute force is faster than measuring."""
