@@ -24,6 +24,8 @@ def apply(function: str, find: Find, column: pa.Array, refs: pa.Array) -> pa.Arr
         length = int(series.lengths[rows].max())
         if ref is None or (ref == LEFT_OUT and length < 0):
             continue
+        if len(rows) == len(column):
+            return transforms.apply(function, find(ref, length), series)
         places[rows] = np.count_nonzero(places >= 0) + np.arange(len(rows))
         parts.append(transforms.apply(function, find(ref, length), series.take(rows)))
     if not parts:

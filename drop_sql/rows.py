@@ -19,7 +19,7 @@ def squares(x: np.ndarray) -> np.ndarray:
 def coordinates(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """`x @ weights.T`, with the same last bits for a row wherever it stands in its batch.
 
-    BLAS rounds the edges of a matrix differently. Products of 16 rows have none, and are as fast.
+    BLAS rounds the edges of a matrix differently. Products of 16 rows have none.
     """
     count, d = x.shape
     whole = count - count % 16

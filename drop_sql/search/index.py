@@ -115,10 +115,8 @@ class Index:
             return (kept[0].row, group[kept[0].query]) if kept else (group[:0], group[:0])
 
         # Queries that are near each other visit the same leaves.
-        found = parallel(
-            for_group, groups(np.argsort(codes.values[:, 0]), count, len(self._positions))
-        )
-        if None in found:
+        sets = groups(np.argsort(codes.values[:, 0]), count, len(self._positions))
+        if None in (found := parallel(for_group, sets)):
             return None
         rows, queries = map(np.concatenate, zip(*found))
         order = np.argsort(positions := self._positions[rows])

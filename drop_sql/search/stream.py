@@ -49,7 +49,7 @@ class Stream:
             return
         if codes is None and self.busy and self._prunes(count, len(x)):
             self._gather([(x, ids)], GATHERED)
-        elif codes is None and x.size < SHORT:
+        elif codes is None and asked > FEW_QUERIES and x.size < SHORT:
             self._gather([(x, ids)], 4 * SHORT)
         else:
             self._search(x, ids, codes)
