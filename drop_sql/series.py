@@ -16,11 +16,18 @@ class Series:
 
     values: np.ndarray  # float32 or float64
     lengths: np.ndarray  # -1 for a NULL series, which takes no room in `values`
-    width: int | None = None  # the length of them all, where that is known
+    width: int | None = None  # the length of them all, if they have one
 
     @classmethod
     def even(cls, values: np.ndarray, count: int, width: int) -> "Series":
         return cls(values.reshape(-1), np.full(count, width), width)
+
+    @classmethod
+    def ragged(cls, values: np.ndarray, lengths: np.ndarray) -> "Series":
+        """Series that may yet turn out to have one length."""
+        longest = int(lengths.max(initial=0))
+        even = longest > 0 and longest * len(lengths) == len(values)
+        return cls(values, lengths, longest if even else None)
 
     @classmethod
     def of(cls, data: object) -> "Series":
@@ -34,7 +41,7 @@ class Series:
                 rows = [None if row is None else _floats(row) for row in data]  # type: ignore[attr-defined]
                 lengths = np.array([-1 if row is None else len(row) for row in rows], int)
                 present = [row for row in rows if row is not None] or [np.empty(0)]
-                return cls(np.concatenate(present).reshape(lengths.clip(0).sum()), lengths)
+                return cls.ragged(np.concatenate(present).reshape(lengths.clip(0).sum()), lengths)
             matrix = _floats(data)
             count, d = matrix.shape
         except (TypeError, ValueError):
@@ -45,11 +52,9 @@ class Series:
         if self.width:
             return Series.even(self.values.reshape(-1, self.width)[rows], len(rows), self.width)
         sizes = self.lengths.clip(0)
-        if len(sizes) and (sizes == sizes[0]).all():
-            return Series(self.values.reshape(len(sizes), -1)[rows].ravel(), self.lengths[rows])
         starts, kept = (sizes.cumsum() - sizes)[rows], sizes[rows]
         index = np.repeat(starts - (kept.cumsum() - kept), kept) + np.arange(kept.sum())
-        return Series(self.values[index], self.lengths[rows])
+        return Series.ragged(self.values[index], self.lengths[rows])
 
 
 def single(array: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -91,8 +96,7 @@ def _from_arrow(array: pa.Array) -> Series:
         values = array.values.slice(offsets[0], offsets[-1] - offsets[0])
     else:
         lengths, values = array.value_lengths().fill_null(-1).to_numpy(), array.flatten()
-    even = int(lengths.max()) * count == len(values)
-    return Series(_numbers(values), lengths, int(lengths[0]) if even and not nulls else None)
+    return Series.ragged(_numbers(values), lengths)
 
 
 def _numbers(values: pa.Array) -> np.ndarray:

@@ -28,6 +28,8 @@ from .searching import searched
 from .session import Statement
 from .udf import Udf, rows_type
 
+CHOSEN = 512  # about as many rows as a call reads by rowid
+
 
 def plan_knn(statement: Statement, model: Any, source: Any) -> Asking:
     return _plan(statement, "drop_knn", model, source, "distance, rank")
@@ -76,7 +78,7 @@ def _reads(routes: Routes) -> tuple[str, str]:
         )
     if routes.by_rowid:
         rowids = jobs(f"unnest(coalesce(_job.rowids, [{NO_ROW}]))")
-        rows = f"FROM {reader.rows} JOIN {rowids} ON _position = _wanted {reader.packing(512)}"
+        rows = f"FROM {reader.rows} JOIN {rowids} ON _position = _wanted {reader.packing(CHOSEN)}"
         return everything, f"FROM ({rows})"
     ids = jobs(f"unnest({reader.among_ids})", "among", ", _drop_among")
     return everything, f"FROM {reader.rows} JOIN (SELECT DISTINCT * FROM {ids}) ON _id = _wanted"

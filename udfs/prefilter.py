@@ -10,10 +10,10 @@ FIRST_ROWS = 4_096  # pass before there is much of a reach to drop rows by
 
 def sql(found: Searched) -> str:
     """A WHERE for rows beside `job` and its query `_wanted`. A row that is at all odd passes."""
-    reader = found.reader
+    reader, size = found.reader, found.reader.relation.size
     preparation, type = found.record.model.preparation, reader.relation.columns[reader.series]
     steps = preparation.normalize, preparation.missing, preparation.resample
-    if found.small or (reader.relation.size or FIRST_ROWS) < FIRST_ROWS:
+    if found.small or (size is not None and size < FIRST_ROWS):
         return ""
     if steps != ("none", "skip", False) or not type.startswith(("FLOAT", "DOUBLE")):
         return ""

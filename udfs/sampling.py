@@ -62,7 +62,7 @@ def _joined(batches: list[Batch]) -> Batch:
         return batches.pop()
     if not batches:
         return Batch(np.empty(0, int), Series.of([]), pa.array([], pa.int64()))
-    series = Series(
+    series = Series.ragged(
         np.concatenate([batch.series.values for batch in batches]),
         np.concatenate([batch.series.lengths for batch in batches]),
     )

@@ -32,7 +32,7 @@ class Block:
         kept = _without_surplus_twins(x, ids, codes, need) if need else None
         if kept is not None:
             codes = Codes(codes.values[kept], codes.slack[kept])
-        self.leaves = Leaves(codes, boxed)
+        self.leaves = Leaves(codes, boxed and coder.reduces)
         if kept is not None:
             self.leaves.rows = kept[self.leaves.rows]
 

@@ -33,7 +33,6 @@ class Stream:
         self._rows = self._measured = 0
         self._waiting: list[tuple[np.ndarray, pa.Array]] = []
         self._lock = threading.Lock()
-        self.busy = len(points) * (space.coder.width + 20) >= MUCH_WORK
 
     def feed(self, x: np.ndarray, ids: pa.Array, codes: Codes | None = None) -> None:
         """`x` holds points of the space; `codes` are theirs by its first coder, if known."""
@@ -52,7 +51,7 @@ class Stream:
         elif codes is None and asked > FEW_QUERIES and x.size < SHORT:
             self._gather([(x, ids)], 4 * SHORT)
         else:
-            self._search(x, ids, codes)
+            self._search(x, ids, count, codes, boxed=False)
 
     def float32_reach(self) -> float | None:
         """For one query: no row is wanted whose distance, summed in float32, exceeds this."""
@@ -60,6 +59,10 @@ class Stream:
         size = float(norms(query[None])[0])
         reach = (self.nearest.reach[0] + 2 * UNIT * size) * (1 + (len(query) + 8) * UNIT) + 1e-18
         return reach if reach < 1e18 else None  # past that, a row within reach could overflow
+
+    @property
+    def busy(self) -> bool:
+        return len(self.queries) * (self.space.coder.width + 20) >= MUCH_WORK
 
     @property
     def wants(self) -> int:
@@ -91,7 +94,8 @@ class Stream:
                 return
             (points, ids), self._waiting = zip(*self._waiting), []
         x = np.concatenate(points) if len(points) > 1 else points[0]
-        self._search(x, pa.concat_arrays(ids), boxed=self.busy)
+        joined = pa.concat_arrays(ids)
+        self._search(x, joined, self.nearest.goal.rows_needed(joined), None, boxed=self.busy)
 
     def _prunes(self, count: int | None, rows: int) -> bool:
         """Where the basis prunes too little, brute force is faster than measuring."""
@@ -99,14 +103,14 @@ class Stream:
         return self.space.coder.reduces and self._measured <= allowance
 
     def _search(
-        self, x: np.ndarray, ids: pa.Array, codes: Codes | None = None, boxed: bool = False
+        self, x: np.ndarray, ids: pa.Array, count: int | None, codes: Codes | None, boxed: bool
     ) -> None:
-        space, count, asked = self.space, self.nearest.goal.rows_needed(ids), len(self.queries)
+        space, asked = self.space, len(self.queries)
         coder = space.full
         if self._prunes(count, len(x)):
             coder = space.coder if codes else space.coder_for(self._rows + len(x), asked, boxed)
         if codes is None or coder is not space.coder:
             codes = coder(x)
-        block = Block(x, ids, coder, codes, count, boxed and coder.reduces)
+        block = Block(x, ids, coder, codes, count, boxed)
         self._measured += block.search(self.nearest, self.queries, self.coded(coder), count)
         self._rows += len(x)

@@ -17,9 +17,7 @@ PENDING = 2**20  # hits held before they are handed on
 class Allowed(NamedTuple):
     test: Callable[[np.ndarray, np.ndarray], np.ndarray]  # which (query, row) pairs count at all
     most_refused: int = 0  # for any one query; it matters only under a `count`
-    start: np.ndarray | None = (
-        None  # for each query, `test` refuses all earlier places in the leaves
-    )
+    start: np.ndarray | None = None  # `test` refuses each query all earlier places in the leaves
 
 
 class Hits(NamedTuple):
