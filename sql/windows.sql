@@ -1,0 +1,8 @@
+-- Cutting recordings, which have a sample a row, into windows.
+
+CREATE OR REPLACE MACRO drop_windows(source, value, "time", length, step := 1, per := NULL) AS TABLE
+    FROM query(_drop_sql('drop_windows', {
+        'source': source, 'value': value, 'time': "time", 'length': length, 'step': step,
+        'per': per}));
+COMMENT ON MACRO TABLE drop_windows IS
+    'Sliding windows over recordings that have a sample a row, in time order.';
