@@ -1,6 +1,7 @@
 """DROP in DuckDB: the smallest PCA basis that keeps pairwise distances, and exact search on it."""
 
 import importlib
+import re
 from typing import TYPE_CHECKING, Any
 
 from .errors import DropError
@@ -17,7 +18,17 @@ def connect(*args: Any, **kwargs: Any) -> "DuckDBPyConnection":
     """Return `duckdb.connect(*args, **kwargs)` with the `drop_*` functions registered."""
     import duckdb
 
-    return register(duckdb.connect(*args, **kwargs))
+    from drop_sql.udfs import registration
+
+    try:
+        con = duckdb.connect(*args, **kwargs)
+    except duckdb.CatalogException as error:
+        read_only = kwargs.get("read_only") or (len(args) > 1 and args[1])
+        if read_only or not re.search(r"replaying WAL.* name _?drop_", str(error)):
+            raise
+        registration.recover(str(args[0] if args else kwargs["database"]), kwargs.get("config", {}))
+        con = duckdb.connect(*args, **kwargs)
+    return register(con)
 
 
 def register(con: "DuckDBPyConnection", persist: bool = False) -> "DuckDBPyConnection":

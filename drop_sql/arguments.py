@@ -5,12 +5,12 @@ from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
-from .errors import BadArgument
+from .errors import BadArgument, shown
 
 
 def refuse(name: str, allowed: str, value: object) -> BadArgument:
-    shown = "NULL" if value is None else repr(value)
-    return BadArgument(f"{name} must be {allowed}, not {shown}")
+    given = "NULL" if value is None else shown(repr(value))
+    return BadArgument(f"{name} must be {allowed}, not {given}")
 
 
 def is_number(value: Any) -> bool:

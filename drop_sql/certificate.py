@@ -7,9 +7,8 @@ import numpy as np
 
 from .progress import Workload
 from .sample import Pool
-from .tlb import FIRST_LOOK, Evidence, least_k, look
+from .tlb import FIRST_LOOK, MOST_PAIRS, Evidence, least_k, look
 
-MOST_PAIRS = 2**20
 FINEST = 8 / MOST_PAIRS  # the least loss that so many pairs can show
 MOST_WORK = 2e11  # about a second: no look that merely refines k costs more
 

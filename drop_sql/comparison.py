@@ -17,7 +17,7 @@ from .search.join import join
 from .search.nearest import Goal
 from .search.space import Space
 from .series import Series
-from .table import ArrayTable, Table
+from .table import OTHER_ROWS, ArrayTable, Batch, Table
 
 NUMBERS = 2**24  # in the rows that are compared, rows × d
 QUERIES = 1_000  # rows whose neighbours are looked for
@@ -42,10 +42,11 @@ class Score(NamedTuple):
 def compare(table: Table, options: Options, methods: Sequence[str], neighbours: int) -> list[Score]:
     """The ids of the table's batches are taken as its labels."""
     rng = np.random.default_rng(options.seed)
-    series, labels = _sample(table, options.length, rng)
+    batch, labels = _sample(table, options.length, rng)
+    sample = ArrayTable(batch.series, options.seed, batch.positions)
     # This fit learns the preparation, and its basis speeds up the searches on the full series.
-    guide = fit_table(ArrayTable(series, options.seed), replace(options, method="drop"))
-    x = guide.prepare(series)
+    guide = fit_table(sample, replace(options, method="drop"))
+    x = batch.prepared(guide.preparation, OTHER_ROWS)
     x, labels = x[good := usable(x)], labels[good]
     plain, raw = replace(options, normalize="none", missing="skip", length=None), Space(guide)
 
@@ -78,17 +79,17 @@ def _fit(x: np.ndarray, options: Options) -> Model:
     return fit_table(ArrayTable(Series.of(x), options.seed), options)
 
 
-def _sample(
-    table: Table, length: int | None, rng: np.random.Generator
-) -> tuple[Series, np.ndarray]:
+def _sample(table: Table, length: int | None, rng: np.random.Generator) -> tuple[Batch, np.ndarray]:
     """All rows in the table's order, or a uniform sample that holds `NUMBERS` at most."""
     batch = table.draw(DRAWS[0])
-    most = NUMBERS // max(length or 1, int(batch.series.lengths.max(initial=1)))
+    channels = batch.series.channels
+    resampled = (length or 1) * (1 if channels is None else int(channels.lengths.max(initial=1)))
+    most = NUMBERS // max(resampled, int(batch.series.lengths.max(initial=1)))
     if min(most, table.rows) > DRAWS[0]:
         batch = table.draw(DRAWS[1])
     order = np.argsort(batch.positions)
     rows = order[np.sort(rng.permutation(len(order))[:most])]
-    return batch.series.take(rows), _classes(batch.ids, len(order))[rows]
+    return batch._replace(ids=None).take(rows), _classes(batch.ids, len(order))[rows]
 
 
 def _classes(ids: pa.Array | None, rows: int) -> np.ndarray:

@@ -1,5 +1,13 @@
 """Errors, named for the mistake. Each message is one line: the cause, then what to do."""
 
+LONGEST = 100  # characters of a user's value that a message repeats
+
+
+def shown(value: object) -> str:
+    """A user's value for a message: on one line, and cut short if it is long."""
+    text = " ".join(str(value)[: LONGEST + 1].splitlines())
+    return text if len(text) <= LONGEST else text[:LONGEST] + "…"
+
 
 class DropError(ValueError):
     """Any mistake that drop-sql reports."""
@@ -11,6 +19,24 @@ class BadArgument(DropError):
 
 class BadSeries(DropError):
     """Series of the wrong type, length or number."""
+
+
+class BadRow(BadSeries):
+    """The series at index `row` of a batch cannot be used.
+
+    Whoever made the batch knows better what to call that row, and has it `told` again.
+    """
+
+    def __init__(self, row: int, *details: object) -> None:
+        super().__init__(row, *details)
+        self.row = row
+
+    def __str__(self) -> str:
+        return self.told("the model takes", f"row {self.row}")
+
+    def told(self, subject: str, name: str | None, query: bool = False) -> str:
+        """The message. `subject` is as in "model 'ecg' takes", and `name` as in "id 7"."""
+        raise NotImplementedError
 
 
 class BadSource(DropError):

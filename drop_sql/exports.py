@@ -57,12 +57,10 @@ def read(path: Path) -> Record:
 
 def rehomed(record: Record, has_schema: Callable[[str], bool], default: str | None) -> Record:
     """The model, with the table of the same name in its new home as its source."""
-    schema = record.origin.source_schema
-    if schema is not None and not has_schema(schema):
-        schema = default
-    return replace(
-        record, origin=record.origin._replace(source_database=None, source_schema=schema)
-    )
+    origin = replace(record.origin, source_database=None)
+    if origin.source_schema is not None and not has_schema(origin.source_schema):
+        origin = replace(origin, source_schema=default, source_parents=None)
+    return replace(record, origin=origin)
 
 
 def _is_export(path: Path) -> bool:

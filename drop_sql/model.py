@@ -12,6 +12,7 @@ from .rows import blocks, coordinates, norms, usable
 from .series import Series
 from .threads import parallel, spans
 
+SMALLEST_SPREAD = 1e-35  # below it, float32 coordinates lose their digits and then become 0
 PART = 2**14  # rows for one core; DuckDB and Spark send fewer, and have threads of their own
 
 
@@ -34,11 +35,15 @@ class Model:
     tlb_high: float
     target: float | None  # None where k was fixed
     confidence: float
+    seed: int
+    workload: str
+    cost: list[float] | None
     rows_total: int
     rows_skipped: int
     seconds: float
     preparation: Preparation
     spread: float = field(repr=False)  # the root mean square distance from the mean
+    mean_residual: float | None = field(repr=False)  # unknown for a model of format 1
     mean: np.ndarray = field(repr=False)
     weights: np.ndarray = field(repr=False)  # the k components, then those kept for search
     variance_ratio: np.ndarray = field(repr=False)
@@ -52,6 +57,11 @@ class Model:
     @property
     def components(self) -> np.ndarray:
         return self.weights[: self.k]
+
+    @property
+    def search_components(self) -> np.ndarray:
+        """The next few components, which only tighten the bounds of a search."""
+        return self.weights[self.k :]
 
     @property
     def tlb(self) -> float:
@@ -70,10 +80,16 @@ class Model:
 
     def project(self, series: object) -> np.ndarray:
         """The k coordinates of each series, in float32."""
-        x = self.prepare(series)
+        if 0 < self.spread < SMALLEST_SPREAD:
+            raise BadSeries("the coordinates are too small for FLOAT; scale the series up")
+        x = self.preparation.unchecked(batch := Series.of(series))
         if len(x) <= PART:
-            return self._projected(x)
-        return np.concatenate(parallel(lambda part: self._projected(x[part]), spans(len(x), PART)))
+            reduced = self._projected(x)
+        else:
+            parts = parallel(lambda part: self._projected(x[part]), spans(len(x), PART))
+            reduced = np.concatenate(parts)
+        self.preparation.check(batch, reduced[:, :1])  # a gap shows here too, in far fewer numbers
+        return reduced
 
     def reduce(self, x: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """The coordinates of prepared series, computed in float64."""
@@ -84,20 +100,31 @@ class Model:
         return reduced
 
     def reconstruct(self, reduced: object) -> np.ndarray:
-        """The prepared series as the basis keeps them."""
+        """The prepared series as the basis keeps them, in shape (rows, channels, length) if any."""
         series = Series.of(reduced)
-        if len(odd := series.lengths[(series.lengths != self.k) & (series.lengths >= 0)]):
+        odd = series.lengths[(series.lengths != self.k) & (series.lengths >= 0)]
+        if len(odd) or series.channels is not None:
             raise BadSeries(
-                f"the model gives {self.k} coordinates, not {odd[0]}; "
+                f"the model gives {self.k} coordinates, not {odd[0] if len(odd) else 'lists'}; "
                 "pass a projection that this version made"
             )
+        z = Preparation(self.k).unchecked(series)
+        if self.preparation.missing == "error" and np.isfinite(z[~usable(z)]).any():
+            raise BadSeries("a projection lacks some of its coordinates; project its series again")
         with np.errstate(invalid="ignore"):
-            x = coordinates(Preparation(self.k)(series), self._across)
-        return np.add(x, self.mean, out=x)
+            x = coordinates(z, self._across)
+        x += self.mean
+        channels = self.preparation.channels
+        return x if channels is None else x.reshape(len(x), channels, self.preparation.length)
 
     def residual(self, series: object) -> np.ndarray:
         """The distance from each prepared series to its reconstruction."""
-        x = self.prepare(series)
+        found = self.left_out(self.preparation.unchecked(batch := Series.of(series)))
+        self.preparation.check(batch, found[:, None])
+        return found
+
+    def left_out(self, x: np.ndarray) -> np.ndarray:
+        """The residuals of series that are prepared already."""
         found = np.empty(len(x))
         with np.errstate(invalid="ignore"):
             for block in blocks(len(x), min(2 * self.d, 1_024)):

@@ -22,7 +22,7 @@ class Options:
     method: str = "drop"
     k: int | None = None
     normalize: str = "none"
-    missing: str = "skip"
+    missing: str = "error"
     length: int | None = None
 
     def __post_init__(self) -> None:
@@ -41,6 +41,16 @@ class Options:
         if not (self.cost is None or callable(self.cost) or _is_polynomial(self.cost)):
             allowed = "seconds as a polynomial in k, such as [0, 0.5]"
             raise arguments.refuse("cost", allowed, self.cost)
+
+    @property
+    def target(self) -> float | None:
+        """The TLB to reach; None where k is fixed."""
+        return self.tlb if self.k is None else None
+
+    @property
+    def polynomial(self) -> list[float] | None:
+        """`cost` as a model stores it. A function cannot be stored."""
+        return None if self.cost is None or callable(self.cost) else list(map(float, self.cost))
 
     def downstream(self, rows: int) -> Workload:
         if self.cost is None:

@@ -8,6 +8,7 @@ import numpy as np
 from . import arguments
 from .errors import BadSeries, BadSource
 from .figures import COLOURS, GREY, INK, as_text, label, legend, panels
+from .rows import norms
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -27,7 +28,7 @@ def report(con: "Connection", model: str, series: Any = None) -> "Figure":
     """
     figure, (curve, rounds, leading, example) = panels(4, across=2, size=(5, 3.2))
     ref, target = _value(con, "_drop_meant(?)", model).values()
-    basis = _columns(con, "FROM drop_basis(?)", ref)
+    basis = _columns(con, "FROM drop_basis(?) ORDER BY component ASC", ref)
     k, d, tlb = len(basis["tlb"]), len(basis["weights"][0]), basis["tlb"]
     as_text(figure.suptitle(f"{ref}: length {d:,} becomes k = {k:,}, with TLB {tlb[-1]:.3f}"))
 
@@ -38,7 +39,7 @@ def report(con: "Connection", model: str, series: Any = None) -> "Figure":
         legend(curve, {f"target {target:g}": line}, loc="lower right")
     label(curve, "Share of distance kept", "components, k", "TLB")
 
-    _rounds(rounds, _columns(con, "FROM drop_trace(?)", ref))
+    _rounds(rounds, _columns(con, "FROM drop_trace(?) ORDER BY round ASC", ref))
 
     shares = [f"{n}: {share:.0%}" for n, share in zip((1, 2, 3), basis["variance_ratio"])]
     lines = leading.plot(np.transpose(basis["weights"][:3]))
@@ -47,8 +48,10 @@ def report(con: "Connection", model: str, series: Any = None) -> "Figure":
 
     series = _typical(con, ref) if series is None else series
     (whole,) = example.plot(_prepared(con, ref, series), color=GREY, linewidth=3)
-    rebuilt = _value(con, "drop_reconstruct(drop_project($1::DOUBLE[], $2), $2)", series, ref)
-    (kept,) = example.plot(rebuilt, linewidth=1.3)
+    rebuilt = _value(
+        con, f"drop_reconstruct(drop_project($1::{_type(series)}, $2), $2)", series, ref
+    )
+    (kept,) = example.plot(np.ravel(rebuilt), linewidth=1.3)
     legend(example, {"series": whole, f"from k = {k:,}": kept})
     label(example, "A series and its reconstruction", "position", "value")
     return figure
@@ -62,18 +65,23 @@ def neighbours(con: "Connection", model: str, query: Any, k: int = 5, **options:
     named = "".join(f", {arguments.choice('an option', name, known)} := ?" for name in options)
     found = _columns(
         con,
-        f"""SELECT id::VARCHAR AS id, distance, _drop_prepared(series, ?) AS series
-        FROM drop_knn(?, ?, ?{named}) JOIN _drop_source(?, ?) USING (id) ORDER BY rank""",
+        f"""SELECT rank, n.id::VARCHAR AS id, distance, _drop_prepared(series, ?) AS series
+        FROM drop_knn(?, ?, ?{named}) n JOIN _drop_source(?, ?) s ON n.id IS NOT DISTINCT FROM s.id
+        WHERE series IS NOT NULL""",
         *(model, model, query, k, *options.values(), model, options.get("source", "*")),
     )
+    basis = None
+    if not options.get("exact", True):
+        basis = np.array(_columns(con, "SELECT weights FROM drop_basis(?)", model)["weights"])
+    nearest = _as_found(list(zip(*found.values())), prepared, basis)
     entries = {"query": axes.plot(prepared, color=INK, linewidth=2, zorder=3)[0]}
-    for rank, (id, distance, series) in enumerate(zip(*found.values()), 1):
+    for rank, (id, distance, series) in enumerate(nearest, 1):
         if rank <= len(COLOURS):
             entries[f"{rank}. id {id} at {distance:.3g}"] = axes.plot(series, linewidth=1.1)[0]
         else:
             entries["farther"] = axes.plot(series, color=GREY, linewidth=0.6, zorder=1)[0]
     legend(axes, entries, loc="upper left", bbox_to_anchor=(1, 1))
-    label(axes, f"A query and its {len(found['id'])} nearest in {model}", "position", "value")
+    label(axes, f"A query and its {len(nearest)} nearest in {model}", "position", "value")
     return figure
 
 
@@ -93,7 +101,7 @@ def map(con: "Connection", embedding: str, *others: str, colour: str | None = No
             f"""FROM (SELECT x::DOUBLE AS x, y::DOUBLE AS y, count(*) OVER () AS total,
                     struct_extract(_m, ?) AS shade, {method} AS how
                 FROM query_table(?) AS _m WHERE isfinite(x::DOUBLE) AND isfinite(y::DOUBLE))
-            ORDER BY hash(x, y) LIMIT {DOTS}""",
+            ORDER BY hash(x, y) ASC LIMIT {DOTS}""",
             *(by if by in columns else "x", name),
         )
         _scatter(axes, dots["x"], dots["y"], dots["shade"] if by in columns else [], by)
@@ -101,6 +109,27 @@ def map(con: "Connection", embedding: str, *others: str, colour: str | None = No
         shown = f"{DOTS:,} of " if total > DOTS else ""
         label(axes, f"{name}: {shown}{total:,} rows" + (f" by {how}" if how else ""), "x", "y")
     return figure
+
+
+def _as_found(
+    candidates: list[tuple[int, str, float, list[float]]],
+    query: np.ndarray,
+    basis: np.ndarray | None,
+) -> list[tuple[str, float, np.ndarray]]:
+    """The id, distance and series of each rank, from all the rows that have that rank's id.
+
+    Ids may repeat. The row that was found is the one at the distance that the search gave.
+    """
+    nearest, drawn = [], set()
+    for rank in sorted({candidate[0] for candidate in candidates}):
+        _, ids, distances, rows = zip(*(each for each in candidates if each[0] == rank))
+        x = np.array(rows, float)
+        own = norms(x - query if basis is None else (x - query) @ basis.T)
+        tied = x[own == own[np.nanargmin(np.abs(own - distances[0]))]]
+        series = next((row for row in tied if (ids[0], row.tobytes()) not in drawn), tied[0])
+        drawn.add((ids[0], series.tobytes()))
+        nearest.append((ids[0], distances[0], series))
+    return nearest
 
 
 def _scatter(axes: "Axes", x: list[float], y: list[float], shades: list[Any], by: str) -> None:
@@ -137,7 +166,7 @@ def _typical(con: "Connection", model: str) -> list[float]:
     found = _columns(
         con,
         """SELECT series FROM (FROM _drop_source($1, '*') LIMIT 1000)
-        WHERE drop_residual(series, $1) IS NOT NULL ORDER BY drop_residual(series, $1)""",
+        WHERE drop_residual(series, $1) IS NOT NULL ORDER BY drop_residual(series, $1) ASC""",
         model,
     )["series"]
     if not found:
@@ -146,10 +175,15 @@ def _typical(con: "Connection", model: str) -> list[float]:
 
 
 def _prepared(con: "Connection", model: str, series: Any) -> np.ndarray:
-    found = _value(con, "_drop_prepared(?::DOUBLE[], ?)", series, model)
+    found = _value(con, f"_drop_prepared(?::{_type(series)}, ?)", series, model)
     if not np.isfinite(prepared := np.array(found, float)).all():
         raise BadSeries("the series is NULL or has gaps; fill them, or pass another")
     return prepared
+
+
+def _type(series: Any) -> str:
+    """The SQL type of a series from Python, which may be a list of channels."""
+    return "DOUBLE[][]" if np.iterable(series) and any(map(np.iterable, series)) else "DOUBLE[]"
 
 
 def _value(con: "Connection", expression: str, *parameters: Any) -> Any:

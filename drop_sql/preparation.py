@@ -1,100 +1,226 @@
 """What a model does to every series before anything else: fill, resample, normalise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from . import limits
-from .errors import BadSeries
+from .errors import BadRow
 from .rows import blocks, norms, usable
 from .series import Series
 
 NORMALIZE = ("none", "z", "unit", "columns")
-MISSING = ("skip", "interpolate")
+MISSING = ("error", "skip", "interpolate")
+
+_FLOAT32_EPS, _FLOAT64_EPS = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
 
 
-class WrongLength(BadSeries):
-    """Row `row` of a batch has length `found`, where `d` is needed."""
+class WrongShape(BadRow):
+    """A series of another length, or with other channels, than the model takes."""
 
-    def __init__(self, d: int, found: int, row: int) -> None:
-        super().__init__(d, found, row)
-        self.d, self.found, self.row = d, found, row
+    def __init__(self, row: int, wanted: str, found: str, length: int | None) -> None:
+        super().__init__(row, wanted, found, length)
+        self._wanted, self._found, self._length = wanted, found, length
 
-    def __str__(self) -> str:
-        return self.told("the model takes")
+    def told(self, subject: str, name: str | None, query: bool = False) -> str:
+        remedy = f"fit with length := {self._length} to resample"
+        if self._length is None:
+            remedy = "a series must be a LIST or ARRAY of numbers for each channel that was fitted"
+        if query:
+            remedy = f"the query may be the wrong one; if it is right, {remedy}"
+        where = f" ({name})" if name else ""
+        return f"{subject} {self._wanted}, not {self._found}{where}; {remedy}"
 
-    def told(self, subject: str, id: object = None) -> str:
-        where = "" if id is None else f" (id {id})"
+
+class Gap(BadRow):
+    """A series that lacks a value, or a direction, under `missing='error'`."""
+
+    def __init__(self, row: int, values: np.ndarray) -> None:
+        super().__init__(row, values)
+        self._values = values
+
+    def told(self, subject: str, name: str | None, query: bool = False) -> str:
+        gaps = np.flatnonzero(~np.isfinite(self._values))
+        if len(gaps):
+            cause = f"NULL, NaN or infinity at position {gaps[0] + 1}"
+        else:
+            cause = "all zeros, with no direction" if len(self._values) else "no values"
+        start = ", ".join(f"{value:g}" for value in self._values[:4])
+        name = f"({name})" if name else f"[{start}{', …' * (len(self._values) > 4)}]"
         return (
-            f"{subject} series of length {self.d}, not {self.found}{where}; "
-            f"fit with length := {self.d} to resample"
+            f"the {'query' if query else 'series'} {name} has a gap: {cause}; fit with "
+            "missing := 'skip' to leave such series out, or missing := 'interpolate' to fill gaps"
         )
 
 
 @dataclass(frozen=True)
 class Preparation:
+    """Turns series into rows of `d` numbers, with a series' channels end to end."""
+
     d: int
     normalize: str = "none"
-    missing: str = "skip"
+    missing: str = "error"
     resample: bool = False
+    channels: int | None = None  # None: a series is a flat list
     # Each position's mean and deviation, under normalize = 'columns'.
     column_mean: np.ndarray | None = field(default=None, repr=False)
     column_scale: np.ndarray | None = field(default=None, repr=False)
 
+    @property
+    def length(self) -> int:
+        """Of one channel."""
+        return self.d // (self.channels or 1)
+
     def __call__(self, series: Series) -> np.ndarray:
-        """The prepared series, a row each. Series that need nothing are not copied."""
-        x = self._shaped(series)
-        if self.normalize == "none":
+        """The prepared series, a row each, with NaN for a NULL series. Raises `BadRow`."""
+        x = self.unchecked(series)
+        self.check(series, x)
+        return x
+
+    def unchecked(self, series: Series) -> np.ndarray:
+        """The same, but a bad row is NaN too. Series that need nothing are not copied."""
+        x = self._joined(series)
+        if self.normalize in ("none", "z") or (
+            self.normalize == "columns" and self.column_mean is None
+        ):
             return x
         prepared = np.empty(x.shape)
         with np.errstate(invalid="ignore"):
             for block in blocks(len(x), 2 * self.d):
-                prepared[block] = x[block]
-                self._normalise(prepared[block])
+                rows = prepared[block]
+                rows[:] = x[block]
+                if self.normalize == "unit":
+                    rows /= norms(rows)[:, None]  # zeros have no direction, and become NaN
+                else:
+                    rows -= self.column_mean
+                    rows /= self.column_scale
         return prepared
 
-    def _shaped(self, series: Series) -> np.ndarray:
-        lengths = series.lengths
-        if series.width == self.d or (lengths == self.d).all():
-            return self._filled(series.values.reshape(len(lengths), self.d))
-        limits.require("a series' length", lengths.max(), limits.LENGTH, "shorten it")
-        odd = np.flatnonzero((lengths != self.d) & (lengths >= 0))
-        if len(odd) and not self.resample:
-            raise WrongLength(self.d, int(lengths[odd[0]]), int(odd[0]))
-        plain = not len(odd) and self.missing == "skip"
-        x = np.full((len(lengths), self.d), np.nan, series.values.dtype if plain else np.float64)
-        starts = lengths.clip(0).cumsum() - lengths.clip(0)
-        for length in np.unique(lengths[lengths > 0]):
-            rows = np.flatnonzero(lengths == length)
-            windows = np.lib.stride_tricks.sliding_window_view(series.values, length)
-            x[rows] = _resampled(self._filled(windows[starts[rows]]), self.d)
-        return x
+    def refused(self, series: Series, result: np.ndarray) -> np.ndarray:
+        """Which series are errors. `result` is their `unchecked` rows, or is made from those."""
+        if self.missing == "error":
+            return ~usable(result) & (series.lengths >= 0)
+        return self._misshapen(series)
 
-    def _filled(self, x: np.ndarray) -> np.ndarray:
-        if self.missing == "skip" or (whole := usable(x)).all():
-            return x
-        x = x.astype(np.float64)
-        positions = np.arange(x.shape[1])
-        for row in np.flatnonzero(~whole):
-            known = np.isfinite(x[row])
-            if known.any():
-                x[row] = np.interp(positions, positions[known], x[row, known])
-        return x
-
-    def _normalise(self, x: np.ndarray) -> None:
-        if self.normalize == "columns":
-            if self.column_mean is not None:
-                x -= self.column_mean
-                x /= self.column_scale
+    def check(self, series: Series, result: np.ndarray) -> None:
+        """Raise `BadRow` for the first series that is `refused`."""
+        if not (refused := self.refused(series, result)).any():
             return
-        if self.normalize == "z":
-            x -= x[:, :1].copy()  # exact zeros for a constant series, whose mean may round
-            x -= x.mean(axis=1, keepdims=True)
-            size = norms(x) / np.sqrt(self.d)
-            x /= np.where(size == 0, 1, size)[:, None]
-        else:
-            x /= norms(x)[:, None]  # zeros have no direction, and become a NULL series
+        row = int(refused.argmax())
+        if not self._misshapen(one := series.take(np.array([row])))[0]:
+            raise Gap(row, one.values)
+        if (channels := one.shape(0)[0]) != self.channels:
+            raise WrongShape(row, f"series of {_form(self.channels)}", _form(channels), None)
+        lengths = one.split().lengths
+        found = lengths[(lengths != self.length) & (lengths >= 0)][0]
+        noun = "channels" if self.channels else "series"
+        raise WrongShape(row, f"{noun} of length {self.length}", str(found), self.length)
+
+    def scaled_by(self, moments: "Moments", dtype: np.dtype) -> "Preparation":
+        """With the columns' statistics, of a source whose numbers have this type."""
+        _, mean, deviation = moments
+        # Dividing by its deviation would blow a constant column's rounding noise up.
+        noise = deviation <= np.finfo(dtype).eps * np.abs(mean)
+        scale = np.where(noise, np.where(deviation > 0, np.abs(mean).clip(1), 1), deviation)
+        return replace(self, column_mean=mean, column_scale=scale)
+
+    def _misshapen(self, series: Series) -> np.ndarray:
+        if (series.channels is None) != (self.channels is None):
+            return series.lengths >= 0
+        lengths = series.split().lengths
+        odd = (lengths != self.length) & (lengths >= 0) & (not self.resample)
+        if series.channels is None:
+            return odd
+        counts = series.channels.lengths
+        found = (counts != self.channels) & (counts >= 0)
+        found[np.repeat(np.arange(len(series)), counts.clip(0))[odd]] = True
+        return found
+
+    def _joined(self, series: Series) -> np.ndarray:
+        """Each channel is prepared alone, and then they are put end to end."""
+        if series.channels is None and self.channels is None:
+            return self._channels(series)
+        fitting = np.flatnonzero(~self._misshapen(series) & (series.lengths >= 0))
+        if len(fitting) == len(series):
+            return self._channels(series.split()).reshape(-1, self.d)
+        found = self._channels(series.take(fitting).split())
+        x = np.full((len(series), self.d), np.nan, found.dtype)
+        x[fitting] = found.reshape(-1, self.d)
+        return x
+
+    def _channels(self, flat: Series) -> np.ndarray:
+        lengths = flat.lengths
+        if flat.width == self.length or (lengths == self.length).all():
+            return self._of_one_length(flat.values.reshape(len(lengths), self.length))
+        present = np.unique(
+            lengths[lengths > 0] if self.resample else lengths[lengths == self.length]
+        )
+        limits.require("a series' length", present.max(initial=0), limits.LENGTH, "shorten it")
+        plain = self.missing != "interpolate" and self.normalize != "z" and not self.resample
+        x = np.full((len(lengths), self.length), np.nan, flat.values.dtype if plain else np.float64)
+        starts = lengths.clip(0).cumsum() - lengths.clip(0)
+        for length in present:
+            rows = np.flatnonzero(lengths == length)
+            windows = np.lib.stride_tricks.sliding_window_view(flat.values, length)
+            x[rows] = self._of_one_length(windows[starts[rows]])
+        return x
+
+    def _of_one_length(self, raw: np.ndarray) -> np.ndarray:
+        x = _resampled(_filled(raw) if self.missing == "interpolate" else raw, self.length)
+        if self.normalize != "z":
+            return x
+        x = _z_normalised(x)
+        x[_constant(raw)] *= 0  # a gap stays NaN
+        return x
+
+
+def _form(channels: int | None) -> str:
+    return "one flat list" if channels is None else f"{channels} channel{'s' * (channels != 1)}"
+
+
+def _filled(x: np.ndarray) -> np.ndarray:
+    """Gaps filled linearly, and the ends with the nearest value."""
+    if (whole := usable(x)).all():
+        return x
+    x = x.astype(np.float64)
+    positions = np.arange(x.shape[1])
+    for row in np.flatnonzero(~whole):
+        known = np.isfinite(x[row])
+        if known.any():
+            x[row] = np.interp(positions, positions[known], x[row, known])
+    return x
+
+
+def _z_normalised(x: np.ndarray) -> np.ndarray:
+    found = np.empty(x.shape)
+    with np.errstate(invalid="ignore"):
+        for block in blocks(len(x), 2 * x.shape[1]):
+            rows = found[block]
+            rows[:] = x[block]
+            rows -= rows[:, :1].copy()  # so that an offset costs the mean no digits
+            rows -= rows.mean(axis=1, keepdims=True)
+            size = norms(rows) / np.sqrt(x.shape[1])
+            rows /= np.where(size == 0, 1, size)[:, None]
+    return found
+
+
+def _constant(x: np.ndarray) -> np.ndarray:
+    """The indices of the rows whose values differ by no more than their type's rounding."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        # The two ends clear nearly every row, without a pass over all its values.
+        rows = np.flatnonzero(~(np.abs(x[:, 0] - x[:, -1]) > 4 * _FLOAT32_EPS * np.abs(x[:, 0])))
+        if not len(rows):
+            return rows
+        y = x[rows]
+        known = np.isfinite(y)
+        low, high = y.min(1, initial=np.inf, where=known), y.max(1, initial=-np.inf, where=known)
+        # A FLOAT series that comes back as DOUBLE, as a query from Python does, is still judged
+        # as FLOAT. Whole numbers that FLOAT holds exactly are no sign of that.
+        counts = (y == np.rint(y)) & (np.abs(y) <= 2**24)
+        widened = (y.astype(np.float32) == y).all(1, where=known) & ~counts.all(1, where=known)
+        eps = np.where(widened | (x.dtype == np.float32), _FLOAT32_EPS, _FLOAT64_EPS)
+        return rows[high - low <= 2 * eps * np.maximum(np.abs(low), np.abs(high))]
 
 
 def _resampled(x: np.ndarray, d: int) -> np.ndarray:

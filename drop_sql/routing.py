@@ -6,11 +6,23 @@ import numpy as np
 import pyarrow as pa
 
 from . import transforms
-from .names import LEFT_OUT
+from .names import LEFT_OUT, Catalog, Entry
 from .record import Record
 from .series import Series
 
 Find = Callable[[str, int], Record]  # from a model's name, or `LEFT_OUT`, and the rows' length
+# What `drop_reconstruct` gives for a model without channels, and with them.
+FORMS = {"flat": pa.list_(pa.float64()), "channels": pa.list_(pa.list_(pa.float64()))}
+
+
+def entry(function: str, catalog: Catalog, ref: str, length: int) -> Entry:
+    """The version through which a row function sends a list of this length."""
+    return (catalog.to_invert if function == "drop_reconstruct" else catalog.to_apply)(ref, length)
+
+
+def all_have_channels(catalog: Catalog) -> bool:
+    """Whether a reconstruction has channels, whichever model it turns out to be by."""
+    return bool(catalog.entries) and all(entry.channels for entry in catalog.entries)
 
 
 def apply(function: str, find: Find, column: pa.Array, refs: pa.Array) -> pa.Array:

@@ -46,23 +46,25 @@ def norms(x: np.ndarray) -> np.ndarray:
     """Norms in float64, right also where the squares would overflow or underflow."""
     squared = squares(x)
     found = np.sqrt(squared, dtype=np.float64)
-    extreme = np.flatnonzero((squared < 1e-30) | (squared > 1e30))
+    safe = 1e30 if x.dtype == np.float32 else 1e280
+    extreme = np.flatnonzero((squared < 1 / safe) | (squared > safe))
     if len(extreme):
-        peak = np.abs(x[extreme]).max(axis=1).astype(np.float64)
-        peak[peak == 0] = 1
-        with np.errstate(invalid="ignore"):
-            found[extreme] = peak * np.sqrt(squares(x[extreme] / peak[:, None]))
+        # Scaling by a power of two rounds nothing, so equal distances stay equal.
+        exponent = np.frexp(np.abs(x[extreme]).max(axis=1, initial=0))[1]
+        scaled = np.ldexp(x[extreme], -exponent[:, None], dtype=np.float64)
+        with np.errstate(over="ignore"):
+            found[extreme] = np.ldexp(np.sqrt(squares(scaled)), exponent)
     return found
 
 
 def distances(x: np.ndarray, i: np.ndarray, y: np.ndarray, j: np.ndarray) -> np.ndarray:
     """The true distance from each `x[i]` to `y[j]`, by subtraction in float64."""
-    squared = np.empty(len(i))
+    found = np.empty(len(i))
     for block in spans(len(i), CACHED // 2 // x.shape[1]):
         difference = x.take(i[block], axis=0).astype(np.float64, copy=False)
         difference -= y.take(j[block], axis=0)
-        squared[block] = squares(difference)
-    return np.sqrt(squared, out=squared)
+        found[block] = norms(difference)
+    return found
 
 
 def twins(x: np.ndarray) -> np.ndarray:

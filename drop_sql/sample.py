@@ -6,7 +6,9 @@ import numpy as np
 
 from . import limits
 from .errors import BadSeries
+from .preparation import Preparation
 from .rows import blocks, norms, twins, usable
+from .table import Batch
 
 DRAWS = (8_192, 32_768, 262_144)  # rows read from the table at a time, while more are needed
 
@@ -15,12 +17,17 @@ Draw = Callable[[int], tuple[np.ndarray, np.ndarray]]
 Pairs = tuple[np.ndarray, np.ndarray]
 
 
+def overshot(size: int) -> float:
+    """How many rows to aim for with a coin toss a row, so as hardly ever to get under `size`."""
+    return size + 6 * size**0.5
+
+
 def require_two(found: int, dealt: int, total: int) -> None:
     if found < 2:
         among = f"{total:,} rows" if dealt >= total else f"{dealt:,} sampled rows"
         raise BadSeries(
-            f"needs at least 2 usable series and found {found} in {among}; a series with NULL, "
-            "NaN or infinity in it is skipped, unless missing := 'interpolate'"
+            f"needs at least 2 usable series and found {found} in {among}; "
+            "a NULL series does not count, nor one with a gap under missing := 'skip'"
         )
 
 
@@ -35,10 +42,12 @@ class Pool:
         self.total, self.rng = total, rng
         self._draw, self._sizes = draw, [*DRAWS[1:], total]
         self._positions, self.rows = draw(DRAWS[0])
-        if not DRAWS[0] <= len(self.rows) <= total:
+        if total <= DRAWS[0] or len(self.rows) > total:
             self.total = len(self.rows)  # a view may change between its count and its rows
         self._order = self._shuffled(self._positions)
         self._used = 0
+        # The same seed draws nearly the same rows first from a table that has changed little.
+        self.first_draw = self.rows
 
     @classmethod
     def holding(cls, rows: np.ndarray, rng: np.random.Generator) -> "Pool":
@@ -64,8 +73,9 @@ class Pool:
         if min(size, self.total) * self.rows.shape[1] > limits.SAMPLE // 2:
             return False
         positions, rows = self._draw(size)
-        if len(rows) >= self.total:
+        if size >= self.total:
             self._positions, self.rows, self._order = positions, rows, self._shuffled(positions)
+            self.total = len(rows)
             return True
         new = np.flatnonzero(~np.isin(positions, self._positions))
         self._order = np.concatenate([self._order, len(self.rows) + self._shuffled(positions[new])])
@@ -149,3 +159,22 @@ class Pool:
         a = self.rng.choice(len(rows), count, p=partners / partners.sum())
         b = self.rng.integers(partners[a])
         return rows[a], rows[b + (b >= start[a]) * size[a]]
+
+
+def pool_of(
+    draw: Callable[[int], Batch],
+    total: int,
+    preparation: Preparation,
+    seed: int,
+    subject: str,
+    first: Batch | None = None,
+) -> Pool:
+    """A pool of a table's prepared rows. `first` is a draw that was made already."""
+    waiting = [first] if first else []
+
+    def prepared(size: int) -> tuple[np.ndarray, np.ndarray]:
+        batch = waiting.pop() if waiting else draw(size)
+        limits.require_sample(len(batch.positions) * preparation.d)
+        return batch.positions, batch.prepared(preparation, subject)
+
+    return Pool(prepared, total, np.random.default_rng(seed))

@@ -1,6 +1,8 @@
-"""Series between Arrow's list arrays and NumPy."""
+"""Batches of series, and their way between Arrow's list arrays and NumPy."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,9 +19,15 @@ class Series:
     values: np.ndarray  # float32 or float64
     lengths: np.ndarray  # -1 for a NULL series, which takes no room in `values`
     width: int | None = None  # the length of them all, if they have one
+    # Where each series is a list of channels: for each series, the lengths of its channels.
+    channels: "Series | None" = None
+
+    def __len__(self) -> int:
+        return len(self.lengths)
 
     @classmethod
     def even(cls, values: np.ndarray, count: int, width: int) -> "Series":
+        """`count` series that all have the length `width`."""
         return cls(values.reshape(-1), np.full(count, width), width)
 
     @classmethod
@@ -30,31 +38,63 @@ class Series:
         return cls(values, lengths, longest if even else None)
 
     @classmethod
-    def of(cls, data: object) -> "Series":
-        """From an Arrow list array, a matrix, or a sequence of series and None."""
+    def of(cls, data: Any) -> "Series":
+        """From an Arrow list array, a NumPy array, or a sequence of series and None."""
         if isinstance(data, Series):
             return data
         if isinstance(data, pa.Array | pa.ChunkedArray):
             return _from_arrow(single(data))
         try:
             if isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1:
-                rows = [None if row is None else _floats(row) for row in data]  # type: ignore[attr-defined]
-                lengths = np.array([-1 if row is None else len(row) for row in rows], int)
-                present = [row for row in rows if row is not None] or [np.empty(0)]
-                return cls.ragged(np.concatenate(present).reshape(lengths.clip(0).sum()), lengths)
-            matrix = _floats(data)
-            count, d = matrix.shape
+                return _from_rows(list(data))
+            array = _floats(data)
+            if array.ndim == 3:
+                count, channels, length = array.shape
+                return cls.even(array, count * channels, length).grouped(np.full(count, channels))
+            count, d = array.shape
         except (TypeError, ValueError):
-            raise BadSeries("expected numbers with a series a row, in shape (rows, d)") from None
-        return cls.even(matrix, count, d)
+            shapes = "(rows, d) or (rows, channels, length)"
+            raise BadSeries(f"expected numbers with a series a row, in shape {shapes}") from None
+        return cls.even(array, count, d)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Series"]) -> "Series":
+        """The batches one after another."""
+        values, lengths = [part.values for part in parts], [part.lengths for part in parts]
+        whole = cls.ragged(np.concatenate(values), np.concatenate(lengths))
+        if all(part.channels is None for part in parts):
+            return whole
+        # A batch of nothing but NULL series does not know that it would have channels.
+        channels = [part.channels or cls(np.empty(0, int), part.lengths) for part in parts]
+        return replace(whole, channels=cls.joined(channels))
 
     def take(self, rows: np.ndarray) -> "Series":
+        """The series at the indices `rows`."""
         if self.width:
-            return Series.even(self.values.reshape(-1, self.width)[rows], len(rows), self.width)
-        sizes = self.lengths.clip(0)
-        starts, kept = (sizes.cumsum() - sizes)[rows], sizes[rows]
-        index = np.repeat(starts - (kept.cumsum() - kept), kept) + np.arange(kept.sum())
-        return Series.ragged(self.values[index], self.lengths[rows])
+            taken = Series.even(self.values.reshape(-1, self.width)[rows], len(rows), self.width)
+        else:
+            sizes = self.lengths.clip(0)
+            starts, kept = (sizes.cumsum() - sizes)[rows], sizes[rows]
+            index = np.repeat(starts - (kept.cumsum() - kept), kept) + np.arange(kept.sum())
+            taken = Series.ragged(self.values[index], self.lengths[rows])
+        return taken if self.channels is None else replace(taken, channels=self.channels.take(rows))
+
+    def grouped(self, counts: np.ndarray) -> "Series":
+        """Series whose channels are these, `counts` at a time. A count of -1 is a NULL series."""
+        ends = np.append(0, self.lengths.clip(0).cumsum())[np.append(0, counts.clip(0).cumsum())]
+        whole = Series.ragged(self.values, np.where(counts < 0, -1, np.diff(ends)))
+        return replace(whole, channels=Series.ragged(self.lengths, counts))
+
+    def split(self) -> "Series":
+        """Each channel as a series of its own."""
+        return self if self.channels is None else Series.ragged(self.values, self.channels.values)
+
+    def shape(self, row: int) -> tuple[int | None, int]:
+        """The number of channels of one series (None for a flat list), and the first's length."""
+        if self.channels is None:
+            return None, int(self.lengths[row])
+        lengths = self.channels.take(np.array([row])).values
+        return len(lengths), int(next(iter(lengths[lengths > 0]), 0))
 
 
 def single(array: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -64,12 +104,13 @@ def single(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 
-def to_arrow(matrix: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
-    """A list array with a row of `matrix` each, NULL where not `present`."""
-    count, width = matrix.shape
+def to_arrow(x: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
+    """A list array with a row of `x` each, NULL where not `present`. Rows may have channels."""
+    count, width, *length = x.shape
+    values = to_arrow(x.reshape(-1, *length)) if length else x.reshape(-1)
     offsets = np.arange(0, (count + 1) * width, width, dtype=np.int32)
     nulls = None if present is None or present.all() else pa.array(~present)
-    return pa.ListArray.from_arrays(offsets, matrix.reshape(-1), mask=nulls)
+    return pa.ListArray.from_arrays(offsets, values, mask=nulls)
 
 
 def _floats(data: object) -> np.ndarray:
@@ -79,13 +120,23 @@ def _floats(data: object) -> np.ndarray:
     return array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
 
 
+def _from_rows(rows: list[Any], nested: bool = False) -> Series:
+    lengths = np.array([-1 if row is None else len(row) for row in rows], int)
+    present = [row for row in rows if row is not None and len(row)]
+    if present and not nested and np.ndim(next(iter(present[0]))):
+        return _from_rows([part for row in present for part in row], nested=True).grouped(lengths)
+    values = np.concatenate([_floats(row) for row in present] or [np.empty(0)])
+    return Series.ragged(values.reshape(lengths.clip(0).sum()), lengths)
+
+
 def _from_arrow(array: pa.Array) -> Series:
     count, type, nulls = len(array), array.type, array.null_count
     if nulls == count:
         return Series(np.empty(0, np.float32), np.full(count, -1))
-    element = getattr(type, "value_type", None)
-    if not hasattr(array, "flatten") or element is None or not any(t(element) for t in _NUMERIC):
-        raise BadSeries(f"a series must be a LIST or ARRAY of numbers, not {type}")
+    if not _is_list(type, depth=1):
+        if not _is_list(type, depth=2):
+            raise BadSeries(f"a series must be a LIST or ARRAY of numbers, not {str(type)[:80]}")
+        return _from_arrow(array.flatten()).grouped(array.value_lengths().fill_null(-1).to_numpy())
     if pa.types.is_fixed_size_list(type) and not nulls:
         width = type.list_size
         values = array.values.slice(array.offset * width, count * width)
@@ -97,6 +148,17 @@ def _from_arrow(array: pa.Array) -> Series:
     else:
         lengths, values = array.value_lengths().fill_null(-1).to_numpy(), array.flatten()
     return Series.ragged(_numbers(values), lengths)
+
+
+def _is_list(type: pa.DataType, depth: int) -> bool:
+    """Whether `type` is numbers in `depth` levels of lists."""
+    if not depth:
+        return any(test(type) for test in _NUMERIC)
+    return (
+        type.num_fields == 1
+        and hasattr(type, "value_type")
+        and _is_list(type.value_type, depth - 1)
+    )
 
 
 def _numbers(values: pa.Array) -> np.ndarray:

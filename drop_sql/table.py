@@ -5,10 +5,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from .errors import BadSeries
-from .preparation import Moments, Preparation, WrongLength, merged, moments
+from .errors import BadRow, BadSeries, shown
+from .preparation import Moments, Preparation, merged, moments
 from .series import Series
 from .threads import spans
+
+OTHER_ROWS = "other rows have"  # the subject of errors in a fit, which has no model yet
 
 
 class Batch(NamedTuple):
@@ -19,14 +21,18 @@ class Batch(NamedTuple):
     def take(self, rows: np.ndarray) -> "Batch":
         return Batch(self.positions[rows], self.series.take(rows), self.ids and self.ids.take(rows))
 
-    def prepared(self, preparation: Preparation, subject: str) -> np.ndarray:
-        """`subject` opens the message for a wrong length, as in "model 'ecg' takes"."""
+    def prepared(self, preparation: Preparation, subject: str, query: bool = False) -> np.ndarray:
+        """Errors name the row. `subject` opens them, as in "model 'ecg' takes"."""
         try:
             return preparation(self.series)
-        except WrongLength as wrong:
-            id = None if self.ids is None else self.ids[wrong.row].as_py()
-            shown = id.partition(" ")[2] if isinstance(id, str) else id
-            raise BadSeries(wrong.told(subject, shown)) from None
+        except BadRow as bad:
+            raise BadSeries(bad.told(subject, self._name(bad.row, query), query)) from None
+
+    def _name(self, row: int, query: bool) -> str | None:
+        id = None if self.ids is None else self.ids[row].as_py()
+        if id is None:
+            return None if query else f"row {self.positions[row]}"
+        return f"id {shown(id.partition(' ')[2] if isinstance(id, str) else id)}"
 
 
 class Table(Protocol):
@@ -40,16 +46,18 @@ class Table(Protocol):
 
 
 class ArrayTable:
-    def __init__(self, series: Series, seed: int) -> None:
-        self.rows = len(series.lengths)
-        self._series, self._rng = series, np.random.default_rng([seed, 1])
+    """Series that are at hand. Errors call them by their `positions`, or else by their indices."""
+
+    def __init__(self, series: Series, seed: int, positions: np.ndarray | None = None) -> None:
+        self.rows, self._rng = len(series), np.random.default_rng([seed, 1])
+        self._all = Batch(np.arange(self.rows) if positions is None else positions, series)
 
     def draw(self, size: int) -> Batch:
         if size >= self.rows:
-            return Batch(np.arange(self.rows), self._series)
-        rows = np.sort(self._rng.choice(self.rows, size, replace=False))
-        return Batch(rows, self._series.take(rows))
+            return self._all
+        return self._all.take(np.sort(self._rng.choice(self.rows, size, replace=False)))
 
     def moments(self, preparation: Preparation) -> Moments:
         parts = (np.arange(span.start, span.stop) for span in spans(self.rows, 16_384))
-        return merged([moments(preparation(self._series.take(rows))) for rows in parts])
+        batches = map(self._all.take, parts)
+        return merged([moments(batch.prepared(preparation, OTHER_ROWS)) for batch in batches])

@@ -11,6 +11,7 @@ from .sample import Pairs, Pool
 from .threads import parallel, spans
 
 FIRST_LOOK = 2_048  # pairs
+MOST_PAIRS = 2**20  # in one look
 PROBE_PAIRS = 512
 
 

@@ -5,9 +5,8 @@ from contextlib import nullcontext
 import numpy as np
 import pyarrow as pa
 
-from .errors import BadSeries
+from .errors import BadRow, BadSeries
 from .model import Model
-from .preparation import WrongLength
 from .record import Record
 from .series import Series, to_arrow
 from .threads import one_blas_thread
@@ -26,8 +25,8 @@ def apply(function: str, record: Record, series: Series) -> pa.Array:
     try:
         with one_blas_thread() if model.k * model.d > UNTHREADED else nullcontext():
             result = FUNCTIONS[function](model, series)
-    except WrongLength as wrong:
-        raise BadSeries(wrong.told(f"model '{record.name}' takes")) from None
+    except BadRow as bad:
+        raise BadSeries(bad.told(f"model '{record.name}' takes", None)) from None
     if result.ndim == 1:
         return pa.array(result, mask=np.isnan(result))
-    return to_arrow(result, np.isfinite(result[:, 0]))
+    return to_arrow(result, np.isfinite(result.reshape(len(result), -1)[:, 0]))

@@ -3,7 +3,16 @@
 -- Who is calling. current_database() also makes a prepared statement bind again on each run.
 CREATE OR REPLACE MACRO _drop_caller() AS
     concat_ws(' ', current_connection_id(), current_query_id(), current_transaction_id(),
-              current_database());
+              current_catalog);
+
+-- The same for row functions, which may not be volatile. The keys of struct_extract are computed
+-- at bind time, and current_catalog does not bind in the statements that _drop_bound refuses.
+CREATE OR REPLACE MACRO _drop_transaction(database) AS concat(epoch_us(now()), ' 0 0 ', database);
+
+CREATE OR REPLACE MACRO _drop_row_caller() AS concat(
+    struct_extract({'ok': ''}, _drop_binding(_drop_transaction(current_catalog))),
+    struct_extract({'ok': ''}, _drop_bound(_drop_transaction(current_database()))),
+    _drop_transaction(current_database()));
 
 -- A UDF that fails gives NULL and leaves its message, so that users see one line and no traceback.
 CREATE OR REPLACE MACRO _drop_checked(result) AS

@@ -3,7 +3,7 @@
 CREATE OR REPLACE MACRO drop_compare(
     source, tlb := 0.98, label := NULL, k := NULL, series := NULL, methods := '*',
     neighbours := 10, confidence := 0.95, workload := 'knn', seed := 0,
-    normalize := 'none', missing := 'skip', length := NULL
+    normalize := 'none', missing := 'error', length := NULL
 ) AS TABLE
     FROM query(_drop_sql('drop_compare', {
         'source': source, 'tlb': tlb, 'label': label, 'k': k, 'series': series, 'methods': methods,

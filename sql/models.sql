@@ -3,13 +3,14 @@
 CREATE OR REPLACE MACRO drop_fit(
     source, tlb := 0.98, series := NULL, id := NULL, model := NULL, confidence := 0.95,
     workload := 'knn', cost := NULL, seed := 0, method := 'drop', k := NULL,
-    normalize := NULL, missing := NULL, length := '*'
+    normalize := NULL, missing := NULL, length := '*', refit := false
 ) AS
     -- The subquery runs even under a false WHERE; only the outer call stores.
     _drop_checked(_drop_store(_drop_caller(), (FROM query(_drop_sql('drop_fit', {
         'source': source, 'tlb': tlb, 'series': series, 'id': id, 'model': model,
         'confidence': confidence, 'workload': workload, 'cost': cost, 'seed': seed,
-        'method': method, 'k': k, 'normalize': normalize, 'missing': missing, 'length': length
+        'method': method, 'k': k, 'normalize': normalize, 'missing': missing, 'length': length,
+        'refit': refit
     })))));
 COMMENT ON MACRO drop_fit IS
     'Fit and store the smallest PCA basis that keeps the share tlb of the source''s pairwise distances.';
@@ -17,23 +18,32 @@ COMMENT ON MACRO drop_fit IS
 CREATE OR REPLACE MACRO drop_fit(
     source, tlb := 0.98, series := NULL, id := NULL, model := NULL, confidence := 0.95,
     workload := 'knn', cost := NULL, seed := 0, method := 'drop', k := NULL,
-    normalize := NULL, missing := NULL, length := '*'
+    normalize := NULL, missing := NULL, length := '*', refit := false
 ) AS TABLE
     SELECT unnest([drop_fit(source, tlb, series, id, model, confidence, workload, cost, seed,
-                            method, k, normalize, missing, length)], max_depth := 2);
+                            method, k, normalize, missing, length, refit)], max_depth := 2);
 COMMENT ON MACRO TABLE drop_fit IS
     'Fit and store the smallest PCA basis that keeps the share tlb of the source''s pairwise distances.';
 
 CREATE OR REPLACE MACRO drop_project(series, model := '*') AS
-    _drop_checked(_drop_project(_drop_caller(), series, model::VARCHAR));
+    _drop_project(_drop_row_caller(), series, model::VARCHAR);
 COMMENT ON MACRO drop_project IS 'The k coordinates of a series in a model''s basis.';
 
+-- Whether a reconstruction has channels must be known at bind time, though the model may be a
+-- column. date_part calls its first argument then if it is a constant, and answers by its type.
+CREATE OR REPLACE MACRO _drop_form_of(model) AS
+    _drop_form(_drop_transaction(current_database()), typeof(date_part(
+        _drop_is_unusual(_drop_transaction(current_database()), model::VARCHAR),
+        DATE '2000-01-01')) = 'BIGINT');
+
 CREATE OR REPLACE MACRO drop_reconstruct(reduced, model := '*') AS
-    _drop_checked(_drop_reconstruct(_drop_caller(), reduced, model::VARCHAR));
+    struct_extract(
+        _drop_reconstruct(_drop_row_caller(), reduced, model::VARCHAR, _drop_form_of(model)),
+        _drop_form_of(model));
 COMMENT ON MACRO drop_reconstruct IS 'The prepared series that a projection stands for.';
 
 CREATE OR REPLACE MACRO drop_residual(series, model := '*') AS
-    _drop_checked(_drop_residual(_drop_caller(), series, model::VARCHAR));
+    _drop_residual(_drop_row_caller(), series, model::VARCHAR);
 COMMENT ON MACRO drop_residual IS
     'The distance from a series to its reconstruction: an anomaly score.';
 
@@ -55,12 +65,12 @@ CREATE OR REPLACE MACRO drop_check(model, source := NULL) AS TABLE
 COMMENT ON MACRO TABLE drop_check IS
     'A model''s TLB on today''s rows, or on another source: has the data drifted?';
 
-CREATE OR REPLACE MACRO drop_delete(model) AS
-    _drop_checked(_drop_delete(_drop_caller(), model::VARCHAR));
-COMMENT ON MACRO drop_delete IS
-    'Remove a model, or with @ one version. Gives the number of versions removed.';
-
 CREATE OR REPLACE MACRO drop_delete(model) AS TABLE
-    SELECT unnest([drop_delete(model)]) AS deleted;
+    FROM query(_drop_sql('drop_delete', {'model': model}));
 COMMENT ON MACRO TABLE drop_delete IS
-    'Remove a model, or with @ one version. Gives the number of versions removed.';
+    'Move a model, or with @ one version, to drop_sql.deleted. Gives the number of versions.';
+
+CREATE OR REPLACE MACRO drop_restore(model) AS TABLE
+    FROM query(_drop_sql('drop_restore', {'model': model}));
+COMMENT ON MACRO TABLE drop_restore IS
+    'Bring back what drop_delete removed. Gives the number of versions.';

@@ -34,11 +34,11 @@ def test_lengths_that_would_reshape_silently_are_refused(con, sql):
 
 @pytest.mark.parametrize("bad", ["NULL", "'NaN'", "'Infinity'", "'-Infinity'"])
 @pytest.mark.parametrize("count", [50, 30_000])
-def test_a_gap_makes_a_null_series_whether_sampled_or_not(con, bad, count):
+def test_a_skipped_gap_makes_a_null_series_whether_sampled_or_not(con, bad, count):
     create(con, "t", walks(count, 4))
     con.execute(f"UPDATE t SET series = [1, {bad}::FLOAT, 3, 4] WHERE id = 7")
     con.execute("UPDATE t SET series = NULL WHERE id = 8")
-    fit = record(con, "CALL drop_fit('t')")
+    fit = record(con, "CALL drop_fit('t', missing := 'skip')")
     assert fit["rows_skipped"] == 2 or fit["rows_sampled"] < count
     for function in ("drop_project", "drop_residual"):
         assert rows(con, f"SELECT id FROM t WHERE {function}(series) IS NULL") == [(7,), (8,)]
@@ -51,7 +51,7 @@ def test_a_gap_makes_a_null_series_whether_sampled_or_not(con, bad, count):
         assert rows(con, f"SELECT count(*), bool_or(id IN (7, 8)) {sql}") == [(count - 2, False)]
     assert rows(con, "FROM t, drop_knn('t', series) WHERE t.id IN (7, 8)") == []
     clustered = "SELECT cluster, is_core FROM drop_dbscan('t', 0.1, 1) WHERE id IN (7, 8)"
-    assert rows(con, clustered) == [(None, False)] * 2
+    assert rows(con, clustered) == []
 
 
 def test_a_table_of_mostly_nulls_fits_on_the_rest(con):
@@ -69,7 +69,7 @@ def test_too_few_series_is_an_error(con, values):
     if values:
         con.execute(f"INSERT INTO t VALUES {values}")
     with refused("drop_fit: (needs at least 2 usable series|.*length 1, not 0)"):
-        rows(con, "CALL drop_fit('t')")
+        rows(con, "CALL drop_fit('t', missing := 'skip')")
 
 
 def test_interpolation_and_resampling(con):
@@ -88,7 +88,7 @@ def test_interpolation_and_resampling(con):
 
 def test_resampling_does_not_step_over_a_gap(con):
     create(con, "t", walks(30, 2))
-    rows(con, "CALL drop_fit('t', length := 2)")
+    rows(con, "CALL drop_fit('t', length := 2, missing := 'skip')")
     assert prepared(con, [1, None, 3]) is None
 
 
@@ -184,7 +184,7 @@ def test_a_wrong_argument_gets_the_allowed_values(ecg, call, message):
 
 @pytest.mark.parametrize("series", ["'abc'", "1.5", "['a']", "[[1]]"])
 def test_what_is_not_a_series_is_refused(ecg, series):
-    with refused("drop_project: a series must be a LIST or ARRAY of numbers"):
+    with refused("drop_project: .*a series must be a LIST or ARRAY of numbers"):
         rows(ecg, f"SELECT drop_project({series})")
 
 

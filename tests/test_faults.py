@@ -150,7 +150,10 @@ def test_the_last_connection_releases_the_file(path, stored, close):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        ("UPDATE {} SET format = 2", "has format 2 and this release reads format 1; upgrade"),
+        (
+            "UPDATE {} SET format = 3",
+            "has format 3 and this release reads formats up to 2; upgrade",
+        ),
         ("UPDATE {} SET components = components[2:]", "edited"),
         ("UPDATE {} SET components = list_reverse(components)", "edited"),
         ("UPDATE {} SET mean = [v + 1e-9 FOR v IN mean]", "edited"),

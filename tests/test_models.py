@@ -1,7 +1,6 @@
 """Fitting, storing and applying models through SQL."""
 
 import shutil
-from pathlib import Path
 
 import duckdb
 import naive
@@ -99,10 +98,10 @@ def test_versions(ecg):
         rows(ecg, "SELECT drop_reconstruct(z, 'ecg@2') FROM kept")
     assert value(ecg, "CALL drop_delete('ecg@2')") == 1
     assert record(ecg, "CALL drop_fit('ecg', 0.8)")["ref"] == "ecg@3"
-    assert rows(ecg, "SELECT drop_delete('ecg') FROM range(2)") == [(2,), (2,)]
+    assert rows(ecg, "SELECT deleted FROM drop_delete('ecg'), range(2)") == [(2,), (2,)]
     assert record(ecg, "CALL drop_fit('ecg')")["ref"] == "ecg@4"
-    with refused("no 'ecg@1'; the versions are 'ecg@4'"):
-        rows(ecg, "FROM drop_basis('ecg@1')")
+    with refused("no 'ecg@9'; the versions are 'ecg@4'"):
+        rows(ecg, "FROM drop_basis('ecg@9')")
     with refused("would clash"):
         rows(ecg, "CALL drop_fit('ecg', model := 'ecg@4')")
 
@@ -134,8 +133,8 @@ def test_a_refit_keeps_columns_and_preparation(ecg):
         "DESCRIBE SELECT drop_fit('ecg', 0.5)",
         "EXPLAIN FROM drop_fit('ecg', 0.5)",
         "PREPARE p AS SELECT drop_fit('ecg', 0.5)",
-        "EXPLAIN SELECT drop_delete('ecg')",
-        "SELECT drop_delete('ecg') FROM ecg WHERE id < 0",
+        "EXPLAIN FROM drop_delete('ecg')",
+        "FROM drop_delete('ecg') WHERE false",
     ],
 )
 def test_a_call_that_is_not_run_stores_nothing(ecg, sql):
@@ -282,12 +281,3 @@ def test_a_source_may_be_a_view_over_our_own_functions(ecg):
     )
     assert record(ecg, "CALL drop_fit('near')")["rows_total"] == 50
     assert len(rows(ecg, "FROM drop_knn_join('near', 'near', 2)")) == 100
-
-
-def test_format_1_opens(con):
-    con.execute((Path(__file__).parent / "format_1.sql").read_text())
-    assert refs(con) == ["c@1", "t@1"]
-    for model, expected in (("t", [-1.3034717, 0.8677542]), ("c", [-1.0152533, 0.7849841])):
-        assert value(con, "SELECT drop_project([1, 2, 3], ?)", model) == pytest.approx(expected)
-    assert rows(con, "FROM drop_knn('t', [2, 4, 3], 1)") == [(2, 0, 1)]
-    assert record(con, "CALL drop_fit('t', k := 1)")["ref"] == "t@3"

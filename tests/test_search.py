@@ -67,6 +67,7 @@ def small(monkeypatch, path):
 
 def fitted(con, x, ids=None, **options):
     create(con, "t", x, ids)
+    options["missing"] = "'skip'" if np.isnan(x).any() or "normalize" in options else "'error'"
     settings = "".join(f", {name} := {option}" for name, option in options.items())
     rows(con, f"CALL drop_fit('t'{settings})")
     time.sleep(0.03)  # until the new file's time can be trusted

@@ -153,7 +153,7 @@ def test_a_failed_export_leaves_the_last_one(ecg, exported, monkeypatch):
 
 @pytest.mark.parametrize(
     "column, cell, message",
-    [("format", 2, "has format 2"), ("mean", [0.0] * 140, "damaged"), ("k", None, "damaged")],
+    [("format", 3, "has format 3"), ("mean", [0.0] * 140, "damaged"), ("k", None, "damaged")],
 )
 def test_an_edited_file_is_refused(exported, other, column, cell, message):
     place, field = exported.column_names.index(column), exported.field(column)

@@ -1,4 +1,4 @@
-"""`among` may be a subquery, so a plan cannot tell whether it was given, and its SQL must."""
+"""`among` may be a subquery or a lateral column, so a plan knows only its type."""
 
 import numpy as np
 import pyarrow as pa
@@ -10,17 +10,30 @@ from .reading import Reader
 from .session import Statement
 from .udf import Udf
 
-# SQL on a macro's `_drop_among`, for `among_given`. Equal lists give equal text.
-AMONG = """(SELECT CASE WHEN typeof(_among) LIKE '%]' THEN hash(_among)::VARCHAR
-    WHEN _among IS NULL THEN '' WHEN _among::VARCHAR <> '*' THEN 'not a list' END
-    FROM _drop_among)"""
+PROBE = "(FROM _drop_among)"
+_NOT_A_LIST = "among must be a list of ids, such as [1, 2] or (SELECT list(id) FROM t)"
 
 
-def among_given(text: str | None) -> bool:
-    """From the value of `AMONG`. A NULL list was given, and finds nothing."""
-    if text == "not a list":
-        raise BadArgument("among must be a list of ids, such as [1, 2] or (SELECT list(id) FROM t)")
-    return text is not None
+def among_sql(statement: Statement, reader: Reader) -> str:
+    """SQL for `among_given`. Two lists give the same number only if they are equal."""
+    if not (reader.among_type or "").endswith("]"):
+        number = "CASE WHEN _among IS NULL THEN 0 WHEN _among::VARCHAR <> '*' THEN -1 END"
+        return f"(SELECT {number} FROM _drop_among)"
+    key = "create_sort_key(_among, 'ASC NULLS LAST')"
+    return f"(SELECT _drop_number({quoting.literal(statement.caller)}, {key}) FROM _drop_among)"
+
+
+def among_given(number: int | None) -> bool:
+    """From the value of `among_sql`. A NULL list was given, and finds nothing."""
+    if number == -1:
+        raise BadArgument(_NOT_A_LIST)
+    return number is not None
+
+
+def _number(statement: Statement, key: bytes) -> int:
+    with statement.lock:
+        numbers = statement.memo.setdefault("lists", {})
+        return numbers.setdefault(key, len(numbers))
 
 
 def members_sql(statement: Statement, reader: Reader) -> str:
@@ -41,4 +54,7 @@ def _keep(statement: Statement, rowids: pa.Array) -> pa.Array:
         return pa.array(np.arange(len(kept) - len(rowids), len(kept)))
 
 
-UDFS = [Udf("_drop_members", _keep, "BIGINT", arrow=True, pure=True)]
+UDFS = [
+    Udf("_drop_members", _keep, "BIGINT", arrow=True, pure=True),
+    Udf("_drop_number", _number, "BIGINT", pure=True),
+]

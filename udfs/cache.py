@@ -41,8 +41,9 @@ class Slot:
         self._statement, self._kept = statement, statement.session.indexes
         self._database = reader.relation.path[0]
         self._key = entry, reader.relation.path, space.exact, reader.series, reader.id
-        # The weights, because a database that is attached anew may reuse a model's name.
-        self._seen = rows, last, space.model.weights[0].tobytes()
+        # The model itself, because a database that is attached anew may reuse a model's name.
+        self._seen = rows, last, space.model
+        self._reader = reader
         self._bytes = bytes_for(rows, space.coder)
         self._stamp = self._stamp_by(database.as_first_seen(statement, self._database))
         self._restless = False  # the table changed before its last state was searched again
@@ -68,7 +69,7 @@ class Slot:
 
         A `busy` search, whose scan is as dear, builds at once, unless the last build was in vain.
         """
-        if self._stamp is None:
+        if self._stamp is None or database.has_generated(self._statement, self._reader):
             return False
         with self._statement.session.cache_lock:
             seen = self._key in self._kept
@@ -83,7 +84,8 @@ class Slot:
                 self._kept[self._key] = _Kept(now, index)
 
     def _stamp_by(self, found: database.Database) -> tuple[object, ...] | None:
-        stamp = found.quiet and found.stamp()
+        # A transaction goes on reading a database that was replaced since it began.
+        stamp = found.quiet and found.first_seen < self._statement.transaction and found.stamp()
         return (*stamp, *self._seen) if stamp else None
 
     def _make_room(self) -> bool:

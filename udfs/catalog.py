@@ -1,14 +1,17 @@
-"""`drop_models`, `drop_basis`, `drop_trace` and `drop_delete`."""
+"""`drop_models`, `drop_basis`, `drop_trace`, `drop_delete` and `drop_restore`."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from drop_sql import arguments
 from drop_sql.record import Record
 from drop_sql.series import to_arrow
 
-from . import shelf, store
+from . import quoting, shelf, store
+from .jobs import checked
 from .session import Statement
 from .udf import Udf, nested, once, rows_type
 
@@ -40,7 +43,7 @@ def _models(statement: Statement) -> list[dict[str, Any]]:
             shelf.load(statement, entry),
             entry not in shelf.shelf(statement, entry.database).unstored,
         )
-        for entry in shelf.visible(statement)
+        for entry in shelf.visible(statement).entries
     ]
 
 
@@ -61,9 +64,17 @@ def _trace(statement: Statement, ref: str | None) -> list[dict[str, Any]]:
     return [round._asdict() for round in shelf.find(statement, ref)[1].model.trace]
 
 
+def _plan(result: str, statement: Statement, model: Any) -> str:
+    """Being planned, the call takes no column, and so cannot act for rows that are discarded."""
+    name = quoting.literal(arguments.text("model", model))
+    return f"SELECT unnest([{checked(statement, f'_drop_{result}', name)}]) AS {result}"
+
+
+PLANS = {"drop_delete": partial(_plan, "deleted"), "drop_restore": partial(_plan, "restored")}
 UDFS = [
     Udf("_drop_models", _models, rows_type(SUMMARY)),
     Udf("_drop_basis", _basis, rows_type(_BASIS), arrow=True),
     Udf("_drop_trace", _trace, rows_type(_TRACE)),
-    Udf("_drop_delete", once(store.delete), "INTEGER"),
+    Udf("_drop_deleted", once(store.delete), "INTEGER", function="drop_delete"),
+    Udf("_drop_restored", once(store.restore), "INTEGER", function="drop_restore"),
 ]

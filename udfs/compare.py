@@ -35,7 +35,7 @@ def plan(
 ) -> Asking:
     options, chosen = Options(**settings), _methods(methods)
     count = arguments.whole("neighbours", neighbours, 1, 1_000)
-    (relation,) = yield from look_up(Name.typed("source", source))
+    (relation,) = yield from look_up(statement, Name.typed("source", source))
     labels = None if label is None else relation.column("label", label)
     reader = Reader(relation, relation.series_column(series), labels)  # they travel as ids do
 

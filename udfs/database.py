@@ -4,6 +4,8 @@ import os
 import time
 from typing import NamedTuple
 
+from . import quoting
+from .reading import Reader
 from .session import Statement
 
 # A file's time moves in ticks, so a second write within the tick would leave it as it is.
@@ -11,17 +13,19 @@ FINE_TICK, COARSE_TICK = 0.02, 2.0
 # Run on each link, as it is asked in every statement and planning is nine tenths of its cost.
 # Updates, deletes and ALTERs stay in undo buffers while any transaction may need them.
 PREPARE = """PREPARE look AS
-    SELECT NULL, NULL, memory_usage_bytes + temporary_storage_bytes, NULL, NULL
+    SELECT NULL, NULL, memory_usage_bytes + temporary_storage_bytes, NULL, NULL,
+           current_transaction_id()
     FROM duckdb_memory() WHERE tag = 'TRANSACTION'
-    UNION ALL SELECT database_name, type, database_oid, readonly, path FROM duckdb_databases()"""
+    UNION ALL SELECT database_name, type, database_oid, readonly, path, NULL
+    FROM duckdb_databases()"""
 
 
 class Database(NamedTuple):
     oid: int  # 0 if there is none of that name
     readonly: bool
     path: str | None  # None where its files would not tell of a commit
-    log_size: str  # counts the commits of a database that was attached to write no log
     quiet: bool  # no open transaction has, or looks past, an update, a delete or an ALTER
+    first_seen: int  # a transaction that began after it was attached
 
     def stamp(self) -> tuple[object, ...] | None:
         """Differs after any commit; None where nothing tells.
@@ -35,21 +39,42 @@ class Database(NamedTuple):
         if (main := _stat(self.path)) is None:
             return None
         settled = time.time() - main[0] / 1e9 > (FINE_TICK if main[0] % 10**7 else COARSE_TICK)
-        return (self.oid, self.log_size, main, *logs) if settled else None
+        return (self.oid, main, *logs) if settled else None
 
 
 def look(statement: Statement, name: str) -> Database:
     with statement.session.link_lock:
         found = {row[0]: row[1:] for row in statement.link.execute("EXECUTE look").fetchall()}
-    type, oid, readonly, path = found.get(name, (None, 0, False, None))
-    log_size = ""
-    if type == "duckdb" and path and not readonly and oid != statement.session.home_oid:
-        # ATTACH … (RECOVERY_MODE no_wal_writes) shows only here, in text too coarse past 1 MiB.
-        sizes = dict(statement.ask("SELECT database_name, wal_size FROM pragma_database_size()"))
-        log_size = sizes[name]
-        path = path if log_size.endswith(("bytes", "KiB")) else None
-    quiet = found[None][1] == 0
-    return Database(oid, readonly, path if type == "duckdb" else None, log_size, quiet)
+    type, oid, readonly, path, _ = found.get(name, (None, 0, False, None, None))
+    _, undo_bytes, _, _, now = found[None]
+    if type != "duckdb" or (path and not readonly and not _logs_commits(statement, name, path)):
+        path = None
+    first_seen = statement.session.first_seen.setdefault(oid, now)
+    return Database(oid, readonly, path, undo_bytes == 0, first_seen)
+
+
+def _logs_commits(statement: Statement, name: str, path: str) -> bool:
+    """Whether the log beside the file has all that was committed since the last checkpoint.
+
+    It has not under RECOVERY_MODE no_wal_writes, nor if the path holds a '?', which makes DuckDB
+    name the log otherwise.
+    """
+    if "?" in path:
+        return False
+    if (log := _stat(path + ".wal")) and log[1]:
+        return True
+    sizes = dict(statement.ask("SELECT database_name, wal_size FROM pragma_database_size()"))
+    return sizes.get(name) == "0 bytes"
+
+
+def has_generated(statement: Statement, reader: Reader) -> bool:
+    """Whether the series or the id is computed on reading, and so can change with no write."""
+    home, *_, schema, name = map(quoting.literal, reader.relation.path)
+    found = statement.ask(
+        f"""SELECT column_name FROM duckdb_columns() WHERE is_generated
+        AND database_name = {home} AND schema_name = {schema} AND table_name = {name}"""
+    )
+    return bool({(reader.series,), (reader.id,)}.intersection(found))
 
 
 def as_first_seen(statement: Statement, name: str) -> Database:

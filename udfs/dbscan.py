@@ -5,6 +5,7 @@ from typing import Any
 import pyarrow as pa
 
 from drop_sql import arguments
+from drop_sql.rows import usable
 
 from .background import in_background
 from .cache import room
@@ -19,7 +20,7 @@ _CLUSTERED = result_udf("_drop_clustered", f"id {ID}, cluster INTEGER, is_core B
 
 
 def plan(statement: Statement, model: Any, source: Any) -> Asking:
-    (found,) = yield from searched(statement, model, source, ordered=True)
+    (found,) = yield from searched(statement, model, source, ordered=True, has_among=False)
 
     def work(given: dict[str, Any]) -> Work:
         from drop_sql.search.dbscan import NOISE, dbscan  # with SciPy, which is slow to import
@@ -32,7 +33,7 @@ def plan(statement: Statement, model: Any, source: Any) -> Asking:
             "drop_dbscan", lambda _: dbscan(space, rows.x, rows.ids, eps, min_samples, space_left)
         )
         columns = [id_column(rows.ids), pa.array(cluster, mask=cluster == NOISE), is_core]
-        return pa.table(columns, ["id", "cluster", "is_core"])
+        return pa.table(columns, ["id", "cluster", "is_core"]).filter(usable(rows.x))
 
     job, stages = Job(statement, "drop_dbscan", work), [{"all": found.reader.all}]
     sql = staged(statement, job, stages, "(FROM _drop_arguments)", _CLUSTERED)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from drop_sql import arguments, extras, limits
 from drop_sql.table import Batch
 
-from .among import AMONG, among_given
+from .among import among_given
 from .background import in_background
 from .cache import room
 from .holding import Holder
@@ -29,7 +29,7 @@ def plan(statement: Statement, model: Any, source: Any) -> Asking:
     (found,) = yield from searched(statement, model, source, ordered=True)
     reader, job = found.reader, Job(statement, "drop_embed", partial(_work, found))
     options = (
-        f"(SELECT {{'method': _method, 'clusters': _clusters, 'among': {AMONG}, "
+        f"(SELECT {{'method': _method, 'clusters': _clusters, 'among': {found.among}, "
         f"'rows': least({reader.count}, len({reader.among_ids}))}} "
         "FROM _drop_arguments, _drop_among)"
     )

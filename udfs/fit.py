@@ -1,11 +1,14 @@
 """`drop_fit` and `drop_check`: the two functions that sample a source."""
 
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
-from drop_sql import names, versions
-from drop_sql.fitting import check_table, fit_table
+from drop_sql import arguments, names, versions
+from drop_sql.columns import AS_FITTED
+from drop_sql.drift import check_table
+from drop_sql.fitting import fit_table
 from drop_sql.names import LEFT_OUT
 from drop_sql.options import Options
 from drop_sql.record import Record
@@ -22,26 +25,33 @@ from .udf import Udf
 
 
 def plan_fit(
-    statement: Statement, source: Any, series: Any, id: Any, model: Any, **settings: Any
+    statement: Statement, source: Any, series: Any, id: Any, model: Any, refit: Any, **settings: Any
 ) -> Asking:
     wanted = Name.typed("source", source)
     name = names.model_name(source if model is None else model)
-    earlier = names.versions(shelf.shelf(statement, statement.database).entries, name)
+    held = shelf.shelf(statement, statement.database)
+    earlier = names.versions(held.catalog.entries, name)
     last = store.intact(statement, earlier[-1]) if earlier else None
     options = Options(**_with_preparation(settings, last))
-    (relation,) = yield from look_up(wanted)
+    (relation,) = yield from look_up(statement, wanted)
     reader = Reader(relation, *versions.columns(relation, last, series, id))
-    origin = relation.origin(statement.database, reader.series, reader.id)
+    refit = arguments.flag("refit", refit)
 
-    def work(given: dict[str, int]) -> Work:
+    def work(given: dict[str, Any]) -> Work:
+        origin = relation.origin(statement.database, reader.series, reader.id, given["text"])
+        present = versions.keepable(last, origin, refit)
         fitted = yield from in_background(
-            "drop_fit", lambda read: fit_table(sampling.SqlTable(read, given["rows"]), options)
+            "drop_fit",
+            lambda read: fit_table(sampling.SqlTable(read, given["rows"]), options, present),
         )
+        if last and versions.is_kept(fitted, last):
+            return catalog.summary(replace(last, model=fitted), earlier[-1] not in held.unstored)
         return Record(name, 0, origin, fitted)
 
     stages = sampling.stages(reader, options.seed, options.normalize == "columns")
     job = Job(statement, "drop_fit", work)
-    return staged(statement, job, stages, f"{{'rows': {reader.count}}}")
+    text = "current_query()" if relation.outside else "''"
+    return staged(statement, job, stages, f"{{'rows': {reader.count}, 'text': {text}}}")
 
 
 def _with_preparation(settings: dict[str, Any], last: Record | None) -> dict[str, Any]:
@@ -54,6 +64,7 @@ def _store(statement: Statement, number: int) -> dict[str, Any]:
     """Called for each row of the outer query, but stores once."""
     with statement.lock:
         job = statement.jobs[number]
+        job.require_finished()
         if isinstance(job.result, Record):
             job.result = catalog.summary(*store.save(statement, job.result))
         return job.result
@@ -67,8 +78,8 @@ _CHECKED = result_udf(
 def plan_check(statement: Statement, model: Any, source: Any) -> Asking:
     entry, record = shelf.find(statement, model)
     name = Name.of_source(entry, record.origin, LEFT_OUT if source is None else source)
-    (relation,) = yield from look_up(name)
-    series = relation.series_column(record.origin.series_column)
+    (relation,) = yield from look_up(statement, name)
+    series = relation.series_column(record.origin.series_column, remedy=AS_FITTED)
     reader = Reader(relation, series, relation.find(record.origin.id_column or "id"))
 
     def work(given: dict[str, int]) -> Work:

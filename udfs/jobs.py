@@ -68,6 +68,11 @@ class Job:
             except StopIteration as finished:
                 self._work, self.result = None, finished.value
 
+    def require_finished(self) -> None:
+        """A job that wanted a read which its plan lacks must not pass for one with no result."""
+        if self.wanted:
+            raise RuntimeError(f"{self.function} could not make the read '{self.wanted.kind}'")
+
     def abandon(self) -> None:
         """Dropping the generator closes it."""
         self._work = self.wanted = self.result = None
@@ -76,7 +81,7 @@ class Job:
 def checked(statement: Statement, udf: str, *arguments: object) -> str:
     """SQL that calls one of our UDFs on behalf of `statement`."""
     caller = quoting.literal(statement.caller)
-    call = f"{udf}({caller}, {', '.join(map(str, arguments))})"
+    call = f"{udf}({', '.join(map(str, (caller, *arguments)))})"
     return f"coalesce({call}, error(_drop_failure({caller})))"
 
 
@@ -92,15 +97,21 @@ def _feed(
     numbers = jobs.to_numpy()
     if pa.types.is_string_view(ids.type):  # under produce_arrow_string_view; few kernels take it
         ids = ids.cast(pa.large_string())
-    if misfits.null_count < len(misfits):
-        series = misfits  # see `Reader`: the job will refuse their length
+    rows = Series.of(series) if misfits.null_count == len(misfits) else _merged(series, misfits)
+    batch = Batch(positions.to_numpy(), rows, ids)
     for number in numbers[:1] if (numbers == numbers[0]).all() else np.unique(numbers):
         job, mine = statement.jobs[number], numbers == number
-        parts = [c if mine.all() else c.filter(mine) for c in (positions, series, ids)]
         if wanted := job.wanted:
             with blaming(job.function), one_blas_thread():
-                wanted.sink(Batch(parts[0].to_numpy(), Series.of(parts[1]), parts[2]))
+                wanted.sink(batch if mine.all() else batch.take(np.flatnonzero(mine)))
     return pa.array(np.zeros(len(numbers), bool))
+
+
+def _merged(series: pa.Array, misfits: pa.Array) -> Series:
+    """The rows of one read, which `Reader` sent in two columns by their lengths."""
+    late = misfits.is_valid().to_numpy(zero_copy_only=False)
+    both = Series.joined([Series.of(series), Series.of(misfits)])
+    return both.take(np.arange(len(series)) + late * len(series))
 
 
 def result_udf(name: str, columns: str) -> Udf:
@@ -108,6 +119,7 @@ def result_udf(name: str, columns: str) -> Udf:
 
     def hand_over(statement: Statement, jobs: pa.Array, _after: pa.Array) -> pa.Array:
         job = statement.jobs[jobs[0].as_py()]
+        job.require_finished()
         table, job.result = job.result, None
         return nested([table] * len(jobs))
 

@@ -11,14 +11,14 @@ from drop_sql.search.join import join
 from drop_sql.search.nearest import Neighbours, require_room
 from drop_sql.search.stream import FEW_QUERIES, Stream
 
-from . import quoting
-from .among import AMONG, among_given
+from .among import among_given
 from .background import in_background
 from .cache import room
 from .holding import Held
 from .ids import ID, id_column
 from .jobs import Job, Read, Work, result_udf
 from .planning import Asking
+from .reading import Reader
 from .relations import Name, Relation
 from .routes import Routes
 from .searching import Searched, searched
@@ -39,17 +39,19 @@ def plan(
         (found,) = yield from searched(statement, model, source, ordered=True)
         reader, job = found.reader, Job(statement, "drop_knn_join", partial(_self_join, found))
         stages: list[dict[str, ReadSql]] = [{"among": reader.among}, {"all": reader.all}]
-        restored, facts = reader.restored("query_id"), f"'among': {AMONG}"
+        restored, facts = reader.restored("query_id"), f"'among': {found.among}"
     else:
-        name = Name.typed("queries", queries, required=False)
+        name = Name.typed("queries", queries)
         found, relation = yield from searched(statement, model, source, name)
         reader, routes = found.reader, Routes(found)
         job, facts = Job(statement, "drop_knn_join", partial(_join, routes)), routes.facts
-        read, restored = _queries(found, name, relation, query_id, query_series)
+        read, restored = _queries(found, relation, query_id, query_series)
         everything = reader.seldom if routes.seems_indexed else reader.all
         last: dict[str, ReadSql] = {"among": reader.among}
-        if routes.by_rowid:
-            last = {"rows": lambda gate: reader.at(wanted_rowids(statement, job, gate), STREAMED)}
+        if not routes.filtered:
+            last = {}
+        if routes.indexable:
+            last["rows"] = lambda gate: reader.at(wanted_rowids(statement, job, gate), STREAMED)
         indexing: list[dict[str, ReadSql]] = [{"index": everything}] if routes.indexable else []
         stages = [{"queries": read}, *indexing, {"all": everything, **last}]
     fields = f"'k': _k, 'exclude': _exclude, 'exact': _exact, {facts}"
@@ -60,30 +62,20 @@ def plan(
     )
 
 
-def _queries(
-    found: Searched, name: Name, relation: Relation | None, id: Any, series: Any
-) -> tuple[ReadSql, str]:
-    """The read of the queries, and their restored id. They may be a CTE, which no plan can see."""
-    id, series = id or found.reader.id, series or found.reader.series
-    if relation:
-        id = relation.column("query_id", id)
-        series = relation.series_column(series, "query_series")
-    table = name.as_typed(relation)
-    id, series = f"_q.{quoting.name(str(id))}", f"_q.{quoting.name(str(series))}"
-
-    def read(gate: str) -> str:
-        return (
-            f"SELECT row_number() OVER () AS position, ' ' || {id}::VARCHAR AS id, "
-            f"{series} AS series, NULL AS misfit FROM {table} AS _q WHERE {gate}"
-        )
-
-    return read, f"cast_to_type(query_id.text[2:], (SELECT {id} FROM {table} AS _q LIMIT 0))"
+def _queries(found: Searched, relation: Relation, id: Any, series: Any) -> tuple[ReadSql, str]:
+    """The read of the queries, and their restored id."""
+    id = relation.column("query_id", found.reader.id if id is None else id)
+    series = relation.series_column(
+        found.reader.series if series is None else series, "query_series"
+    )
+    reader = Reader(relation, series, id)
+    return reader.all, reader.restored("query_id")
 
 
 def _join(routes: Routes, given: dict[str, Any]) -> Work:
     found = routes.found
     space, goal = found.space(given["exact"]), found.goal(given["k"], given["exclude"])
-    yield Read("queries", holder := found.holder(space))
+    yield Read("queries", holder := found.holder(space, query=True))
     queries = holder.held()
     if not among_given(given["among"]):
         require_room(len(queries.x) * min(goal.k or 0, found.reader.relation.size or 0))

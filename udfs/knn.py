@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from drop_sql import arguments
-from drop_sql.errors import BadSeries
+from drop_sql.errors import BadSeries, shown
 from drop_sql.search.nearest import Goal
 from drop_sql.search.stream import Stream
 from drop_sql.series import Series
@@ -43,7 +43,8 @@ def _plan(statement: Statement, function: str, model: Any, source: Any, columns:
     (found,) = yield from searched(statement, model, source)
     reader, routes = found.reader, Routes(found)
     template = Job(statement, function, partial(_work, routes, function))
-    query = "try(_query::DOUBLE[])"
+    channels = found.record.model.preparation.channels
+    query = f"try(_query::DOUBLE[]{'[]' if channels else ''})"
     odd = f"CASE WHEN _query IS NOT NULL AND {query} IS NULL THEN typeof(_query) END"
     fields = f"'k': _k, 'exclude': _exclude, 'exact': _exact, 'odd': {odd}, {routes.facts}"
     options = f"to_json({{{fields}}})::TEXT"
@@ -60,7 +61,7 @@ def _plan(statement: Statement, function: str, model: Any, source: Any, columns:
     )
 
 
-def _reads(routes: Routes) -> tuple[str, str]:
+def _reads(routes: Routes) -> list[str]:
     """The source's rows, each beside a `job` that wants it: all of them, or those it chose."""
     reader = routes.found.reader
 
@@ -76,12 +77,15 @@ def _reads(routes: Routes) -> tuple[str, str]:
         everything = (
             f"FROM {reader.rows}, {jobs('_job.probe', 'all')} {prefilter.sql(routes.found)}"
         )
-    if routes.by_rowid:
+    reads = [everything]
+    if routes.indexable:
         rowids = jobs(f"unnest(coalesce(_job.rowids, [{NO_ROW}]))")
         rows = f"FROM {reader.rows} JOIN {rowids} ON _position = _wanted {reader.packing(CHOSEN)}"
-        return everything, f"FROM ({rows})"
-    ids = jobs(f"unnest({reader.among_ids})", "among", ", _drop_among")
-    return everything, f"FROM {reader.rows} JOIN (SELECT DISTINCT * FROM {ids}) ON _id = _wanted"
+        reads.append(f"FROM ({rows})")
+    if routes.filtered:
+        ids = jobs(f"unnest({reader.among_ids})", "among", ", _drop_among")
+        reads.append(f"FROM {reader.rows} JOIN (SELECT DISTINCT * FROM {ids}) ON _id = _wanted")
+    return reads
 
 
 def _work(
@@ -89,13 +93,15 @@ def _work(
 ) -> Work:
     """Gives a list of neighbours for each query."""
     if given["odd"]:
+        channels = routes.found.record.model.preparation.channels
+        form = f"a list of {channels} channels" if channels else "one flat list of numbers"
         raise BadSeries(
-            f"the query must be one flat list of numbers, not {given['odd']}; "
+            f"the query must be {form}, not {shown(given['odd'])}; "
             "for a row's series pass (SELECT series FROM t WHERE id = …)"
         )
     found = routes.found
     space, count = found.space(given["exact"]), len(queries.lengths)
-    points = found.points(space, Batch(np.arange(count), queries))
+    points = found.points(space, Batch(np.arange(count), queries), query=True)
     if function == "drop_within":
         radius = np.array([arguments.distance("radius", radius) for radius in radii])
         stream = Stream(space, points, Goal(), radius)

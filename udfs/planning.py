@@ -2,21 +2,31 @@
 
 import json
 from collections.abc import Callable, Generator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+from . import quoting
+from .jobs import checked
 from .session import Statement
 from .udf import Udf, blaming
 
-# Yields, at most once, statements to bind in the caller's connection, and is sent their plans.
-Asking = Generator[list[str], list[dict[str, Any]], Any]
+
+class Probe(NamedTuple):
+    """Asks for the types of these expressions where the call stands, and so with its CTEs."""
+
+    expressions: list[str]
+
+
+# Yields statements to bind in the caller's connection and is sent their plans. It may then yield a
+# probe, and is sent the types.
+Asking = Generator[list[str] | Probe, Any, Any]
 # Takes the statement and the macro's arguments by name; gives SQL, after asking if it needs to.
 Plan = Callable[..., Asking | str]
 
 
 def planners(plans: Mapping[str, Plan]) -> list[Udf]:
-    """The two UDFs of the macro `_drop_sql`. A statement binds on one thread, call by call."""
+    """The UDFs of the macro `_drop_sql`. A statement binds on one thread, call by call."""
 
-    def ask(statement: Statement, function: str, arguments: str) -> list[str]:
+    def ask(statement: Statement, function: str, arguments: str) -> Any:
         with blaming(function):
             plan = plans[function](statement, **json.loads(arguments))
             questions = [] if isinstance(plan, str) else next(plan)
@@ -25,16 +35,40 @@ def planners(plans: Mapping[str, Plan]) -> list[Udf]:
         return questions
 
     def write(statement: Statement, answers: list[str] | None) -> str | None:
-        if answers is None:
-            return None
-        function, plan = statement.memo["plans"].pop()
-        if isinstance(plan, str):
-            return plan
-        try:
-            with blaming(function):
-                plan.send([json.loads(answer) for answer in answers])
-        except StopIteration as finished:
-            return finished.value
-        raise AssertionError(f"the plan of {function} asked twice")
+        return None if answers is None else _resume(statement, list(map(json.loads, answers)))
 
-    return [Udf("_drop_ask", ask, "VARCHAR[]"), Udf("_drop_write", write, "VARCHAR")]
+    def seen(statement: Statement, types: list[str]) -> str:
+        statement.memo["types"] = types
+        return "ok"
+
+    def probed(statement: Statement) -> str:
+        return _resume(statement, statement.memo.pop("types"))
+
+    return [
+        Udf("_drop_ask", ask, "VARCHAR[]"),
+        Udf("_drop_write", write, "VARCHAR"),
+        Udf("_drop_seen", seen, "VARCHAR", pure=True),
+        Udf("_drop_probed", probed, "VARCHAR"),
+    ]
+
+
+def _resume(statement: Statement, answers: list[Any]) -> str:
+    function, plan = statement.memo["plans"].pop()
+    if isinstance(plan, str):
+        return plan
+    try:
+        with blaming(function):
+            probe = plan.send(answers)
+    except StopIteration as finished:
+        return finished.value
+    statement.memo["plans"].append((function, plan))
+    # DuckDB binds the first branch first, computes the key of struct_extract as it does, and then
+    # drops that branch for being empty.
+    types = ", ".join(f"typeof([{expression}])" for expression in probe.expressions)
+    seen = (
+        f"struct_extract({{'ok': 0}}, _drop_seen({quoting.literal(statement.caller)}, [{types}]))"
+    )
+    return (
+        f"SELECT * EXCLUDE (_drop_seen) FROM (SELECT {seen} AS _drop_seen WHERE false "
+        f"UNION ALL BY NAME FROM query({checked(statement, '_drop_probed')}))"
+    )

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from drop_sql.series import Series, to_arrow
+from drop_sql.table import Batch
 
 from . import shelf
 from .planning import Asking
@@ -17,16 +19,17 @@ from .udf import Udf
 def plan_rows(statement: Statement, model: Any, source: Any) -> Asking:
     """`id, series` of a model's source, whatever its columns are called."""
     entry, record = shelf.find(statement, model)
-    (relation,) = yield from look_up(Name.of_source(entry, record.origin, source))
-    series = relation.series_column(record.origin.series_column)
-    reader = Reader(relation, series, relation.id_column(record.origin.id_column), ordered=False)
+    (relation,) = yield from look_up(statement, Name.of_source(entry, record.origin, source))
+    reader = Reader(relation, *relation.as_fitted(record.origin), ordered=False)
     return f"SELECT _id AS id, _series AS series FROM {reader.rows}"
 
 
 def _prepare(statement: Statement, series: pa.Array, refs: pa.Array) -> pa.Array:
     """Series as one model prepares them."""
-    model = shelf.find(statement, refs[0].as_py())[1].model
-    return to_arrow(model.prepare(Series.of(series)).astype(float))
+    record = shelf.find(statement, refs[0].as_py())[1]
+    batch = Batch(np.arange(len(series)), Series.of(series))
+    x = batch.prepared(record.model.preparation, f"model '{record.name}' takes", query=True)
+    return to_arrow(x.astype(float))
 
 
 def _version(statement: Statement, ref: str | None) -> dict[str, Any]:

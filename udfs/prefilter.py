@@ -1,5 +1,7 @@
 """For a lone query, DuckDB drops far rows itself, which costs less than sending them."""
 
+import re
+
 from . import quoting
 from .searching import Searched
 from .session import Statement
@@ -12,14 +14,16 @@ def sql(found: Searched) -> str:
     """A WHERE for rows beside `job` and its query `_wanted`. A row that is at all odd passes."""
     reader, size = found.reader, found.reader.relation.size
     preparation, type = found.record.model.preparation, reader.relation.columns[reader.series]
-    steps = preparation.normalize, preparation.missing, preparation.resample
+    filled = preparation.missing == "interpolate"
+    changed = preparation.normalize != "none" or filled or preparation.resample
     if found.small or (size is not None and size < FIRST_ROWS):
         return ""
-    if steps != ("none", "skip", False) or not type.startswith(("FLOAT", "DOUBLE")):
+    if changed or preparation.channels or not re.fullmatch(r"(FLOAT|DOUBLE)\[\d*\]", type):
         return ""
     function = "list_distance" if type.endswith("[]") else "array_distance"
     reach = f"_drop_reach({quoting.literal(found.statement.caller)}, job)"
-    return f"WHERE (try({function}(_series, try_cast(_wanted AS {type}))) > {reach}) IS NOT TRUE"
+    distance = f"try({function}(_series, try_cast(_wanted AS {type})))"
+    return f"WHERE ({distance} BETWEEN {reach} AND 1e38) IS NOT TRUE"
 
 
 def _reach(statement: Statement, job: int) -> float | None:

@@ -27,17 +27,22 @@ _MEASURED = result_udf(
 
 
 def plan(statement: Statement, model: Any, embedding: Any, source: Any) -> Asking:
-    name = Name.typed("embedding", embedding, required=False)  # no plan can see a CTE
-    found, relation = yield from searched(statement, model, source, name)
-    if relation and (lacking := [c for c in ("id", "x", "y") if not relation.find(c)]):
+    name = Name.typed("embedding", embedding)
+    found, relation = yield from searched(statement, model, source, name, has_among=False)
+    if lacking := [c for c in ("id", "x", "y") if not relation.find(c)]:
         raise BadSource(f"'{name.label}' has no column {lacking[0]}; a map needs id, x and y")
-    reader, table = found.reader, name.as_typed(relation)
+    reader, table = found.reader, relation.sql
+    # As with `among`, text is cast, and numbers are not: an id of 1.5 is not row 2's.
+    texts = "VARCHAR" in (reader.id_type, relation.columns[relation.find("id")])
+    key = f"try_cast(_m.id AS {reader.id_type})"
+    key = key if texts else f"CASE WHEN {key} = _m.id THEN {key} END"
     # Sampling by the id's hash picks the same rows of any map, however they are ordered.
     sample = (
-        "SELECT _key, _point, dense_rank() OVER (ORDER BY hash(_key), _key) AS _rank FROM ("
-        f"SELECT try_cast(_m.id AS {reader.id_type}) AS _key, [_m.x::DOUBLE, _m.y::DOUBLE] _point "
+        "SELECT _key, _point, dense_rank() OVER (ORDER BY hash(_key) ASC, _key ASC) AS _rank FROM ("
+        f"SELECT {key} AS _key, [_m.x::DOUBLE, _m.y::DOUBLE] _point "
         f"FROM {table} AS _m WHERE isfinite(_point[1]) AND isfinite(_point[2]) "
-        f"AND _key IN (SELECT _id FROM {reader.rows}) ORDER BY hash(_key), _key LIMIT {SAMPLED})"
+        f"AND _key IN (SELECT _id FROM {reader.rows}) "
+        f"ORDER BY hash(_key) ASC, _key ASC LIMIT {SAMPLED})"
     )
     points = "SELECT _rank AS position, 0 AS id, _point AS series, NULL AS misfit FROM _drop_sample"
     series = (

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from drop_sql.errors import BadSource
 from drop_sql.preparation import Preparation
 from drop_sql.record import Record
+from drop_sql.sample import overshot
 
 from . import ids, quoting
 from .relations import Relation
@@ -29,21 +32,28 @@ class Reader:
     id: str | None
     preparation: Preparation | None = None
     ordered: bool = True  # positions matter; numbering a view's rows keeps it to one thread
+    among_type: str | None = None  # of the macro's `among`, where that is a list
 
     @classmethod
-    def for_search(cls, relation: Relation, record: Record, ordered: bool = True) -> "Reader":
+    def for_search(
+        cls, relation: Relation, record: Record, ordered: bool, among_type: str | None
+    ) -> "Reader":
         """By the model's column names. Rowids move, so the source needs an id of its own."""
-        series = relation.series_column(record.origin.series_column)
-        if (id := relation.id_column(record.origin.id_column)) is None:
+        series, id = relation.as_fitted(record.origin)
+        if id is None:
             raise BadSource(
                 f"'{relation.label}' has no id column; refit with id := 'column', or add one: "
                 f"CREATE TABLE with_ids AS SELECT row_number() OVER () AS id, * FROM {relation.sql}"
             )
-        return cls(relation, series, id, record.model.preparation, ordered)
+        return cls(relation, series, id, record.model.preparation, ordered, among_type)
 
     @property
     def id_type(self) -> str:
         return self.relation.columns[self.id] if self.id else "BIGINT"
+
+    @property
+    def _collation(self) -> str | None:
+        return None if self.relation.is_cte else self.relation.collations.get(self.id or "", "")
 
     @property
     def count(self) -> str:
@@ -60,12 +70,16 @@ class Reader:
         return self.all(f"_position <= (SELECT {last_rowid(gate)})")
 
     def draw(self, size: int, seed: int, gate: str) -> str:
-        """A uniform sample, the same on any thread count; system sampling is neither."""
-        sample = f"TABLESAMPLE reservoir({size} ROWS) REPEATABLE ({seed % 2**31})"
-        if not self.relation.has_rowids:
-            return f"SELECT {self.columns} FROM (FROM {self.rows} WHERE {gate}) {sample}"
-        drawn = f"FROM (SELECT rowid FROM {self.relation.sql} WHERE {gate}) {sample}"
-        return self.at(f"{drawn} UNION ALL SELECT {NO_ROW}", size)
+        """A uniform sample of `size` rows and a few more, by a seeded coin for each position.
+
+        DuckDB's own samples are not uniform: system sampling takes whole vectors, and a reservoir
+        favours early rows where chunks are thin.
+        """
+        salt = int(np.random.default_rng(seed).integers(2**61))
+        share = f"least(divide({overshot(size)}::DOUBLE, greatest({self.count}, 1)), 1)"
+        coin = f"hash(_position + {salt}) <= ({share} * 1.8446744073709e19)::UBIGINT"
+        found = f"FROM {self.rows} WHERE {coin} AND {gate} {self.packing(size)}"
+        return f"SELECT {self.columns} FROM ({found})"
 
     def at(self, rowids: str, expected: int) -> str:
         """The rows with these rowids, of which there may be about `expected`."""
@@ -88,28 +102,38 @@ class Reader:
 
     @property
     def among_ids(self) -> str:
-        return f"CASE WHEN typeof(_among) LIKE '%]' THEN _among::{self.id_type}[] END"
+        """SQL for the list in `among`, in a type that compares as in `id IN (…)`."""
+        type, given = self.id_type, self.among_type or "VARCHAR"
+        if not given.endswith("]"):
+            return f"NULL::{type}[]"
+        if not (given.startswith(("VARCHAR", '"NULL"')) or type == "VARCHAR"):
+            return "_among"
+        return f"{'try_cast' if type.startswith('ENUM') else 'cast'}(_among AS {type}[])"
 
     def restored(self, id: str) -> str:
-        return ids.restored(id, self.id_type)
+        return ids.restored(id, self.id_type, self._collation, self.rows)
 
     @property
     def rows(self) -> str:
         position = "row_number() OVER () - 1" if self.ordered else "0"
         if self.relation.has_rowids:
             position = "rowid"
-        id = f"_t.{quoting.name(self.id)}" if self.id else "NULL"
+        id = f"_t.{quoting.name(self.id)}" if self.id else "NULL::BIGINT"
         columns = f"{position} AS _position, {id} AS _id, _t.{quoting.name(self.series)} AS _series"
         return f"(SELECT {columns} FROM {self.relation.sql} AS _t)"
 
     @property
     def columns(self) -> str:
-        id, type = ids.sent("_id", self.id_type), self.relation.columns[self.series]
+        id, type = (
+            ids.sent("_id", self.id_type, self._collation),
+            self.relation.columns[self.series],
+        )
         element = "FLOAT" if type.startswith("FLOAT") else "DOUBLE"
         series, misfit = f"_series::{element}{type[type.index('[') :]}", "NULL"
-        if type.endswith("[]") and self.preparation and not self.preparation.resample:
+        steps = self.preparation
+        if type.count("[") == type.count("[]") == 1 and steps and not steps.resample:
             # An ARRAY reaches Arrow twice as fast. Lists of another length come beside it.
-            d = self.preparation.d
+            d = steps.d
             series = f"try_cast(_series AS {element}[{d}])"
-            misfit = f"CASE WHEN len(_series) <> {d} THEN _series END"
+            misfit = f"CASE WHEN len(_series) <> {d} THEN _series::{element}[] END"
         return f"_position::BIGINT AS position, {id} AS id, {series} AS series, {misfit} AS misfit"

@@ -1,5 +1,6 @@
 """Giving a connection the UDFs and the macros."""
 
+import re
 import threading
 import weakref
 from importlib import resources
@@ -24,6 +25,7 @@ from . import (
     plotting,
     prefilter,
     quality,
+    quoting,
     stages,
     transfer,
     transform,
@@ -74,8 +76,8 @@ def _found(cursor: duckdb.DuckDBPyConnection) -> Session | None:
 def _opened(cursor: duckdb.DuckDBPyConnection) -> Session:
     """A new session for the database, with its UDFs."""
     [home] = cursor.execute(
-        """SELECT database_name, database_oid FROM duckdb_databases()
-        WHERE NOT internal ORDER BY database_oid LIMIT 1"""
+        """SELECT database_name FROM duckdb_databases()
+        WHERE NOT internal ORDER BY database_oid ASC LIMIT 1"""
     ).fetchall()
     session = Session(*home)
     number = len(_sessions)
@@ -134,10 +136,39 @@ def _persist(cursor: duckdb.DuckDBPyConnection) -> None:
     if readonly and not stored:
         raise DropError("register: the database is read-only; persist once while it is writable")
     if not readonly:
-        cursor.execute(f"BEGIN; {_macros()} COMMIT").fetchall()
+        cursor.execute(f"BEGIN; {_drop_stored(cursor)} {_macros()} COMMIT").fetchall()
+
+
+def _drop_stored(cursor: duckdb.DuckDBPyConnection) -> str:
+    """SQL that removes the macros which an earlier release stored, as some may be gone since."""
+    stored = cursor.execute(
+        """SELECT DISTINCT function_name, function_type = 'table_macro' FROM duckdb_functions()
+        WHERE database_name = current_database() AND schema_name = current_schema()
+            AND contains(macro_definition, '_drop_')"""
+    ).fetchall()
+    ours = set(re.findall(r"REPLACE MACRO (\w+)", _macros()))
+    return "".join(
+        f"DROP MACRO {'TABLE' * table} {name};" for name, table in stored if name in ours
+    )
+
+
+def recover(path: str, config: dict[str, Any]) -> None:
+    """Replay a database's log beside stand-ins for the row functions, and checkpoint it.
+
+    To replay an ALTER, DuckDB binds the table's generated columns, which may call those functions.
+    """
+
+    def refuse(*_: object) -> None:
+        raise DropError("the log calls a drop_ function on rows, and cannot be replayed")
+
+    with duckdb.connect(config=config) as con:
+        register(con, persist=False)  # for macros that are stored in the database
+        for name, returns in transform.RETURNS.items():
+            _create(con, name, refuse, returns)
+        con.execute(f"ATTACH {quoting.literal(path)} AS recovered; CHECKPOINT recovered")
 
 
 def _macros() -> str:
     files = sorted(resources.files("drop_sql.sql").iterdir(), key=lambda file: file.name)
-    wanted = [file for file in files if file.name.endswith(".sql") and file.name != "tables.sql"]
+    wanted = [file for file in files if file.name.endswith(".sql")]
     return "\n".join(file.read_text(encoding="utf-8") for file in wanted)

@@ -12,7 +12,7 @@ from drop_sql.search.stream import Stream
 from drop_sql.table import Batch
 
 from . import database
-from .among import AMONG, among_given, members_of, members_sql
+from .among import among_given, members_of, members_sql
 from .cache import Slot, seems_indexed
 from .jobs import Read, Sink, Work
 from .searching import Searched
@@ -22,15 +22,18 @@ MANY_ROWS = 65_536  # more are picked out of a scan, as reading by rowid sorts t
 
 
 class Routes:
-    """A plan has the read 'all', and 'rows' if `by_rowid` or else 'among'."""
+    """A plan has the read 'all', 'rows' if `indexable`, and 'among' if `filtered`."""
 
     def __init__(self, found: Searched) -> None:
-        self.found, home = found, found.reader.relation.path[0]
-        self.by_rowid = found.reader.relation.has_rowids and not found.small
-        self.indexable = self.by_rowid and bool(database.as_first_seen(found.statement, home).path)
+        self.found, relation = found, found.reader.relation
+        self.filtered = found.reader.among_type != "VARCHAR"
+        large = relation.has_rowids and not found.small
+        self.indexable = large and bool(
+            database.as_first_seen(found.statement, relation.path[0]).path
+        )
         # Only a guess, which makes a plan cheaper and must leave it right either way.
         self.seems_indexed = self.indexable and seems_indexed(
-            found.statement, found.entry, found.reader.relation.path
+            found.statement, found.entry, relation.path
         )
 
     @property
@@ -38,18 +41,19 @@ class Routes:
         """SQL for the STRUCT fields that a route needs in `given`."""
         reader = self.found.reader
         size, table = reader.relation.size, reader.relation.sql
-        members = members_sql(self.found.statement, reader) if self.by_rowid else "NULL"
-        signals = "NULL"
+        members = signals = "NULL"
+        if self.indexable and self.filtered:
+            members = members_sql(self.found.statement, reader)
         if self.indexable and size is None:
             signals = f"(SELECT {{'rows': count(*), 'last': max(rowid)}} FROM {table})"
         elif self.indexable:
             last = f"SELECT max(rowid) FROM {table} WHERE rowid >= {size} - 1"  # skips row groups
             signals = f"{{'rows': {size}, 'last': ({last})}}"
-        return f"'among': {AMONG}, 'members': {members}, 'table': {signals}"
+        return f"'among': {self.found.among}, 'members': {members}, 'table': {signals}"
 
     def members(self, given: dict[str, Any]) -> np.ndarray | None:
-        """The sorted rowids of `among`, where it was given for a plan `by_rowid`."""
-        if not (among_given(given["among"]) and self.by_rowid):
+        """The sorted rowids of `among`, where it was given and they can be relied on."""
+        if not (among_given(given["among"]) and self._rowids_stay(given)):
             return None
         return members_of(self.found.statement, given["members"])
 
@@ -77,7 +81,7 @@ class Routes:
         if not len(stream.queries):
             return True
         narrow = members is not None and len(members) <= FEW_MEMBERS
-        if narrow or not (table and Slot.suits(space, **table)):
+        if narrow or not (self._rowids_stay(given) and Slot.suits(space, **table)):
             return False
         if stream.wants > 2 * table["rows"]:  # hardly a row would be left unread
             return False
@@ -93,6 +97,13 @@ class Routes:
         yield _at(shortlist.rows, partial(self._measure, stream, shortlist))
         return True
 
+    def _rowids_stay(self, given: dict[str, Any]) -> bool:
+        """Another connection's checkpoint may close the gaps of deleted rows between two reads."""
+        if not (table := given["table"]):
+            return False
+        home = database.as_first_seen(self.found.statement, self.found.reader.relation.path[0])
+        return home.readonly or table["last"] == table["rows"] - 1
+
     def _measure(self, stream: Stream, shortlist: Shortlist, batch: Batch) -> None:
         x = self.found.points(stream.space, batch)
         stream.measure(x, batch.ids, *shortlist.pairs(batch.positions))
@@ -101,17 +112,20 @@ class Routes:
         self, space: Space, rows: int, stream: Stream | None, members: np.ndarray | None
     ) -> Work:
         """Build an index in a scan, which may also feed `stream` all rows, or the `members`."""
-        builder = Builder(space, rows)
+        builder, preparation = Builder(space, rows), space.model.preparation
 
         def sink(batch: Batch) -> None:
-            x = self.found.points(space, batch)
-            codes = builder.add(x, batch.positions, batch.ids)
+            # A bad row is an error only for the searches that it passes the filters of.
+            prepared = preparation.unchecked(batch.series)
+            bad = preparation.refused(batch.series, prepared)
+            codes = builder.add(x := space.points(prepared), batch.positions, batch.ids, bad)
             if stream is None:
                 return
-            if members is None:
-                stream.feed(x, batch.ids, codes)
-            elif len(mine := np.flatnonzero(is_in(batch.positions, members))):
-                stream.feed(x[mine], batch.take(mine).ids)
+            if members is not None:
+                if len(mine := np.flatnonzero(is_in(batch.positions, members))):
+                    stream.feed(self.found.points(space, batch := batch.take(mine)), batch.ids)
+            else:
+                stream.feed(self.found.points(space, batch) if bad.any() else x, batch.ids, codes)
 
         yield Read("all" if stream else "index", sink)
         return builder.finish()

@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from drop_sql import limits
-from drop_sql.fitting import OTHER_ROWS
 from drop_sql.preparation import Moments, Preparation, merged, moments
 from drop_sql.sample import DRAWS
 from drop_sql.series import Series
-from drop_sql.table import Batch
+from drop_sql.table import OTHER_ROWS, Batch
 
 from .jobs import Read
 from .reading import Reader
@@ -22,12 +21,12 @@ def stages(reader: Reader, seed: int, columns: bool = False) -> list[Mapping[str
     """Every read that a `SqlTable` may want. `columns` adds the pass for their statistics."""
     most = reader.relation.size
     draws: list[Mapping[str, ReadSql]] = [
-        {f"draw{size}": partial(reader.draw, size, seed + number)}
-        for number, size in enumerate(DRAWS)
+        {f"draw{size}": partial(reader.draw, size, seed)}
+        for size in DRAWS
         if most is None or most > size
     ]
-    if draws and columns:
-        draws.insert(1, {"moments": reader.all})
+    if columns:  # after the first draw that has a series in it, whichever that is
+        draws = [stage for draw in draws for stage in (draw, {"moments": reader.seldom})]
     return [*draws, {"all": reader.seldom if draws else reader.all}]
 
 
@@ -62,10 +61,7 @@ def _joined(batches: list[Batch]) -> Batch:
         return batches.pop()
     if not batches:
         return Batch(np.empty(0, int), Series.of([]), pa.array([], pa.int64()))
-    series = Series.ragged(
-        np.concatenate([batch.series.values for batch in batches]),
-        np.concatenate([batch.series.lengths for batch in batches]),
-    )
+    series = Series.joined([batch.series for batch in batches])
     positions = np.concatenate([batch.positions for batch in batches])
     ids = pa.concat_arrays([batch.ids for batch in batches])
     batches.clear()

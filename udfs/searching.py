@@ -1,6 +1,7 @@
 """What the search functions share: a model on a source."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from drop_sql.search.nearest import Goal
 from drop_sql.search.space import Space
 from drop_sql.table import Batch
 
-from . import cache, ids, shelf
+from . import among, cache, ids, shelf
 from .holding import Holder
 from .planning import Asking
 from .reading import Reader
@@ -48,17 +49,29 @@ class Searched:
             )
         return goal
 
-    def points(self, space: Space, batch: Batch) -> np.ndarray:
-        return space.points(batch.prepared(space.model.preparation, self.subject))
+    @property
+    def among(self) -> str:
+        return among.among_sql(self.statement, self.reader)
 
-    def holder(self, space: Space) -> Holder:
-        return Holder(lambda batch: self.points(space, batch), space.d, cache.room(self.statement))
+    def points(self, space: Space, batch: Batch, query: bool = False) -> np.ndarray:
+        return space.points(batch.prepared(space.model.preparation, self.subject, query))
+
+    def holder(self, space: Space, query: bool = False) -> Holder:
+        points = partial(self.points, space, query=query)
+        return Holder(points, space.d, cache.room(self.statement))
 
 
 def searched(
-    statement: Statement, model: object, source: object, *others: Name, ordered: bool = False
+    statement: Statement,
+    model: object,
+    source: object,
+    *others: Name,
+    ordered: bool = False,
+    has_among: bool = True,
 ) -> Asking:
     """In a plan: `found, *relations = yield from searched(…)`, a relation for each other name."""
     entry, record = shelf.find(statement, model)
-    relation, *rest = yield from look_up(Name.of_source(entry, record.origin, source), *others)
-    return Searched(statement, entry, record, Reader.for_search(relation, record, ordered)), *rest
+    name, probe = Name.of_source(entry, record.origin, source), (among.PROBE,) * has_among
+    relation, *rest = yield from look_up(statement, name, *others, probe=probe)
+    reader = Reader.for_search(relation, record, ordered, rest.pop() if has_among else None)
+    return Searched(statement, entry, record, reader), *rest

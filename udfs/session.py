@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakValueDictionary
 
 import duckdb
 
@@ -18,8 +19,8 @@ IDLE_STATEMENTS = 256  # kept for cursors, whose closing we cannot see
 class Session:
     """Shared by all connections to one DuckDB instance, as its UDFs are."""
 
-    def __init__(self, home: str, home_oid: int) -> None:
-        self.home, self.home_oid = home, home_oid  # the database that the instance was opened on
+    def __init__(self, home: str) -> None:
+        self.home = home  # the database that the instance was opened on
         self.links: dict[str, duckdb.DuckDBPyConnection] = {}  # by registered connection's id
         self.write_lock, self.cache_lock = threading.RLock(), threading.RLock()
         self.link_lock = threading.Lock()  # for running a statement on a link itself
@@ -27,6 +28,8 @@ class Session:
         self.shelves: dict[str, Any] = {}  # by database: see `store`
         self.unstored: dict[int, Any] = {}  # by read-only database: see `store`
         self.indexes: dict[Any, Any] = {}  # see `cache`
+        self.records: WeakValueDictionary[Any, Any] = WeakValueDictionary()  # see `shelf.load`
+        self.first_seen: dict[int, int] = {}  # by database oid: see `database`
         self._statements: dict[str, Statement] = {}
         self._lock = threading.RLock()
 
@@ -44,6 +47,11 @@ class Session:
                         self._statements.pop(old.connection, None)
             self._statements[connection] = found
         return found
+
+    def end(self, caller: str) -> None:
+        """Have the next call with this `caller` start a statement afresh."""
+        with self._lock:
+            self._statements.pop(caller.split(" ")[0], None)
 
     def forget(self, connection: str) -> None:
         """A registered connection has closed; with the last one go the caches."""
@@ -69,6 +77,11 @@ class Statement:
 
     def __post_init__(self) -> None:
         self.watch = Watch(self.jobs)
+
+    @property
+    def transaction(self) -> int:
+        """The caller's transaction. Later ones, on any connection, have higher numbers."""
+        return int(self.caller.split(" ")[2])
 
     @property
     def link(self) -> duckdb.DuckDBPyConnection:

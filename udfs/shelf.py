@@ -5,28 +5,38 @@ from dataclasses import dataclass, field, replace
 import duckdb
 
 from drop_sql.errors import DamagedModel, NoModel
-from drop_sql.names import Entry, folded, meant
+from drop_sql.names import Catalog, Entry, folded, in_order
 from drop_sql.record import Record, require_format
 
 from . import database, quoting
 from .session import Session, Statement
+
+# A row for each version in each table, in format 2 and in format 1, whose `deleted` held numbers.
+_LISTINGS = (
+    """SELECT 'models', format, model, version, k, d, resample, channels FROM {0}.models
+    UNION ALL SELECT 'deleted', 1, model, version, k, d, resample, channels FROM {0}.deleted
+    UNION ALL SELECT 'issued', 1, model, version, k, NULL, NULL, NULL FROM {0}.issued""",
+    """SELECT 'models', format, model, version, k, d, resample FROM {0}.models
+    UNION ALL SELECT 'issued', 1, model, version, NULL, NULL, NULL FROM {0}.deleted""",
+)
 
 
 @dataclass
 class Unstored:
     """What was fitted on a read-only database."""
 
-    records: list[Record] = field(default_factory=list)
-    deleted: list[tuple[str, int]] = field(default_factory=list)
+    records: dict[Entry, Record] = field(default_factory=dict)
+    deleted: set[Entry] = field(default_factory=set)
 
 
 @dataclass
 class Shelf:
-    """One database's models at one moment, oldest version first."""
+    """One database's models at one moment."""
 
     state: database.Database
     stamp: tuple[object, ...] | None
-    entries: list[Entry]
+    catalog: Catalog
+    current: bool  # its tables exist, and in today's format
     records: dict[Entry, Record]  # those read so far
     unstored: set[Entry]
 
@@ -35,16 +45,23 @@ def table(name: str, which: str = "models") -> str:
     return quoting.name(name, "drop_sql", which)
 
 
+def row_of(entry: Entry) -> str:
+    """SQL that picks a version's row. Bytes compare alike under any default collation."""
+    return f"encode(model) = encode({quoting.literal(entry.name)}) AND version = {entry.version}"
+
+
 def read_shelf(statement: Statement, name: str) -> Shelf:
     """The models of database `name` now: read again unless nothing was committed since."""
     session, state = statement.session, database.as_first_seen(statement, name)
     stamp, kept = _stamp(session, state), session.shelves.get(name)
     if kept and stamp and kept.stamp == stamp:
         return kept
-    unstored = session.unstored.get(state.oid, Unstored())
-    records = {Entry.of(record, name): record for record in unstored.records}
-    entries = sorted([*_entries(statement, name), *records], key=_order)
-    shelf = Shelf(state, stamp, entries, records, set(records))
+    unstored, (found, current) = session.unstored.get(state.oid, Unstored()), _list(statement, name)
+    entries = in_order([*found["models"], *unstored.records.keys() - unstored.deleted])
+    deleted = in_order([*found["deleted"], *unstored.deleted])
+    issued = {(folded(e.name), e.version): e for e in (*found["issued"], *deleted, *entries)}
+    catalog = Catalog(entries, deleted, in_order(issued.values()))
+    shelf = Shelf(state, stamp, catalog, current, dict(unstored.records), set(unstored.records))
     session.shelves[name] = shelf
     return shelf
 
@@ -55,19 +72,17 @@ def added(statement: Statement, before: Shelf, record: Record) -> None:
     session.shelves[entry.database] = replace(
         before,
         stamp=_stamp(session, before.state),
-        entries=sorted([*before.entries, entry], key=_order),
+        catalog=before.catalog.adding(entry),
+        current=True,
         records={entry: record},
     )
+    session.records[entry] = record
 
 
 def _stamp(session: Session, state: database.Database) -> tuple[object, ...] | None:
     """Our own commits are counted too: one is in the log a moment before it can be seen."""
     writes = session.writes
     return (*files, writes) if (files := state.stamp()) else None
-
-
-def _order(entry: Entry) -> tuple[str, int]:
-    return entry.name, entry.version
 
 
 def shelf(statement: Statement, name: str) -> Shelf:
@@ -78,14 +93,22 @@ def shelf(statement: Statement, name: str) -> Shelf:
         return statement.memo["shelf", name]
 
 
-def visible(statement: Statement) -> list[Entry]:
+def visible(statement: Statement) -> Catalog:
     """The default database's models and, after a USE, those of the first that they don't hide."""
-    entries = shelf(statement, statement.database).entries
+    own = shelf(statement, statement.database).catalog
     if statement.database == statement.session.home:
-        return entries
-    hidden = {folded(entry.name) for entry in entries}
-    others = shelf(statement, statement.session.home).entries
-    return entries + [entry for entry in others if folded(entry.name) not in hidden]
+        return own
+    hidden = {folded(entry.name) for entry in (*own.entries, *own.deleted)}
+    home = shelf(statement, statement.session.home).catalog
+
+    def both(mine: list[Entry], others: list[Entry]) -> list[Entry]:
+        return mine + [entry for entry in others if folded(entry.name) not in hidden]
+
+    return Catalog(
+        both(own.entries, home.entries),
+        both(own.deleted, home.deleted),
+        both(own.issued, home.issued),
+    )
 
 
 def load(statement: Statement, entry: Entry, held: Shelf | None = None) -> Record:
@@ -93,37 +116,46 @@ def load(statement: Statement, entry: Entry, held: Shelf | None = None) -> Recor
     if entry not in records:
         with statement.cursor() as cursor:
             rows = cursor.sql(
-                f"FROM {table(entry.database)} "
-                f"WHERE model = {quoting.literal(entry.name)} AND version = {entry.version}"
+                f"FROM {table(entry.database)} WHERE {row_of(entry)}"
             ).to_arrow_table()
         if not len(rows):
             raise NoModel(f"'{entry.ref}' was deleted during this statement; run it again")
-        records[entry] = Record.from_arrow(rows, f"model '{entry.ref}'")
+        record = Record.from_arrow(rows, f"model '{entry.ref}'")
+        # Statements share one copy of a model, and an index knows its model by that copy.
+        known = statement.session.records.get(entry)
+        if known is None or not (known.same_as(record) and known.origin == record.origin):
+            known = statement.session.records[entry] = record
+        records[entry] = known
     return records[entry]
 
 
 def find(statement: Statement, ref: object) -> tuple[Entry, Record]:
     """The version that `ref` means: 'ecg@1', or the newest 'ecg'."""
-    entry = meant(visible(statement), ref)[-1]
+    entry = visible(statement).meant(ref)[-1]
     return entry, load(statement, entry)
 
 
-def _entries(statement: Statement, name: str) -> list[Entry]:
+def _list(statement: Statement, name: str) -> tuple[dict[str, list[Entry]], bool]:
+    """The entries of each of the three tables, and whether those are in today's format."""
     damaged = DamagedModel(
         "drop_sql.models was edited, or has a newer format; restore it or upgrade drop-sql"
     )
-    try:
-        rows = statement.ask(f"SELECT format, model, version, d, k, resample FROM {table(name)}")
-    except duckdb.CatalogException:
-        return []
-    except duckdb.BinderException:
-        if not database.look(statement, name).oid:
-            return []  # detached
-        raise damaged from None
-    for format, model, version, *_ in rows:
+    found: dict[str, list[Entry]] = {"models": [], "deleted": [], "issued": []}
+    for listing in _LISTINGS:
+        try:
+            rows = statement.ask(listing.format(quoting.name(name, "drop_sql")))
+            break
+        except (duckdb.CatalogException, duckdb.BinderException) as error:
+            lacks_column = isinstance(error, duckdb.BinderException)
+    else:
+        if lacks_column and database.look(statement, name).oid:  # else it was detached
+            raise damaged
+        return found, False
+    for which, format, model, version, *rest in rows:
         require_format(format, f"model '{model}@{version}'")
         if not (isinstance(model, str) and isinstance(version, int)):
             raise damaged
-    if len({(folded(row[1]), row[2]) for row in rows}) < len(rows):
+        found[which].append(Entry(name, model, version, *rest))
+    if len({(folded(e.name), e.version) for e in found["models"]}) < len(found["models"]):
         raise damaged
-    return [Entry(name, *row[1:]) for row in rows]
+    return found, listing is _LISTINGS[0]

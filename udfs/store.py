@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import resources
 
 import duckdb
 
-from drop_sql import names, versions
-from drop_sql.errors import BadArgument, DamagedModel
-from drop_sql.names import Entry, meant
-from drop_sql.record import Record
+from drop_sql import arguments, names
+from drop_sql.errors import BadArgument, DamagedModel, NoModel, shown
+from drop_sql.names import Entry
+from drop_sql.record import SCHEMA, Record
 
 from . import cache, quoting, shelf
 from .session import Statement
@@ -21,48 +20,45 @@ def save(statement: Statement, record: Record) -> tuple[Record, bool]:
 
     Gives the version that now stands for it, and whether that will outlast the session.
     """
+    home = statement.database
     with statement.session.write_lock:
-        held = shelf.read_shelf(statement, statement.database)
-        earlier = names.versions(held.entries, record.name)
+        held = shelf.read_shelf(statement, home)
+        earlier = names.versions(held.catalog.entries, record.name)
         if earlier and (newest := intact(statement, earlier[-1], held)) and record.same_as(newest):
             return newest, earlier[-1] not in held.unstored
-        record = versions.following(record, held.entries, _deleted(statement, held))
-        with _writing(statement) as cursor:
+        record = held.catalog.numbered(record)
+        with _writing(statement, home, held) as cursor:
             if held.state.readonly:
-                _unstored(statement, held).records.append(record)
+                _unstored(statement, held).records[Entry.of(record, home)] = record
                 return record, False
-            if not held.entries:
-                cursor.execute(f"BEGIN; {_tables_sql(statement.database)}")
-            rows = cursor.from_arrow(record.to_arrow().__arrow_c_stream__())
-            rows.insert_into(shelf.table(statement.database))
-            if not held.entries:
-                cursor.commit()
+            cursor.from_arrow(record.to_arrow().__arrow_c_stream__()).insert_into(shelf.table(home))
+            issued = f"{quoting.literal(record.name)}, {record.version}, {record.model.k}"
+            cursor.execute(f"INSERT INTO {shelf.table(home, 'issued')} VALUES ({issued})")
         shelf.added(statement, held, record)
     return record, True
 
 
 def delete(statement: Statement, ref: object) -> int:
-    """Remove the versions that `ref` means, and count them."""
+    """Move the versions that `ref` means to `drop_sql.deleted`, and count them."""
     with statement.session.write_lock:
-        home = meant(shelf.visible(statement), ref)[0].database
+        home = shelf.visible(statement).meant(ref)[0].database
         held = shelf.read_shelf(statement, home)
-        doomed = meant(held.entries, ref)
-        if held.state.readonly and not held.unstored.issuperset(doomed):
-            raise BadArgument(f"'{ref}' is stored in a read-only database; open it for writing")
-        with _writing(statement) as cursor:
-            cursor.begin()
-            for entry in doomed:
-                key = entry.name, entry.version
-                if held.state.readonly:
-                    _unstored(statement, held).records.remove(held.records[entry])
-                    _unstored(statement, held).deleted.append(key)
-                else:
-                    where = "WHERE model = ? AND version = ?"
-                    cursor.execute(f"DELETE FROM {shelf.table(home)} {where}", key)
-                    cursor.execute(f"INSERT INTO {shelf.table(home, 'deleted')} VALUES (?, ?)", key)
-            cursor.commit()
-        cache.forget(statement.session, doomed)
-    return len(doomed)
+        entries = held.catalog.meant(ref)
+        _move(statement, held, entries, "models", "deleted")
+        cache.forget(statement.session, entries)
+    return len(entries)
+
+
+def restore(statement: Statement, ref: object) -> int:
+    """Move the versions that `ref` means back from `drop_sql.deleted`, and count them."""
+    text = arguments.text("model", ref)
+    with statement.session.write_lock:
+        for entry in names.matching(shelf.visible(statement).deleted, text)[:1]:
+            held = shelf.read_shelf(statement, entry.database)
+            if entries := names.matching(held.catalog.deleted, text):
+                _move(statement, held, entries, "deleted", "models")
+                return len(entries)
+    raise NoModel(f"'{shown(text)}' is not in drop_sql.deleted, so there is nothing to restore")
 
 
 def intact(statement: Statement, entry: Entry, held: Shelf | None = None) -> Record | None:
@@ -73,28 +69,50 @@ def intact(statement: Statement, entry: Entry, held: Shelf | None = None) -> Rec
         return None
 
 
+def _move(statement: Statement, held: Shelf, entries: list[Entry], out: str, into: str) -> None:
+    home = entries[0].database
+    if held.state.readonly and not held.unstored.issuperset(entries):
+        raise BadArgument(
+            f"'{entries[0].name}' is stored in a read-only database; open it for writing"
+        )
+    with _writing(statement, home, held) as cursor:
+        if held.state.readonly:
+            _unstored(statement, held).deleted ^= set(entries)
+            return
+        for entry in entries:
+            row = f"FROM {shelf.table(home, out)} WHERE {shelf.row_of(entry)}"
+            cursor.execute(f"INSERT INTO {shelf.table(home, into)} BY NAME {row}; DELETE {row}")
+
+
 @contextmanager
-def _writing(statement: Statement) -> Iterator[duckdb.DuckDBPyConnection]:
+def _writing(statement: Statement, home: str, held: Shelf) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A cursor in a transaction, in which the tables are in today's format."""
     try:
         with statement.cursor() as cursor:  # closing it rolls back
+            cursor.begin()
+            if not (held.current or held.state.readonly):
+                _create_or_migrate(cursor, home)
             yield cursor
+            cursor.commit()
     finally:
         statement.session.writes += 1
 
 
-def _deleted(statement: Statement, held: Shelf) -> list[tuple[str, int]]:
-    numbers = list(_unstored(statement, held).deleted)
-    try:
-        return numbers + statement.ask(f"FROM {shelf.table(statement.database, 'deleted')}")
-    except duckdb.CatalogException:
-        return numbers
+def _create_or_migrate(cursor: duckdb.DuckDBPyConnection, home: str) -> None:
+    """Format 1's rows stay as they are, beside new columns. Its `deleted` held only numbers."""
+    models, deleted, issued = (shelf.table(home, name) for name in ("models", "deleted", "issued"))
+    types = cursor.from_arrow(SCHEMA.empty_table().__arrow_c_stream__()).types
+    columns = {name: f"{quoting.name(name)} {type}" for name, type in zip(SCHEMA.names, types)}
+    cursor.execute(f"CREATE SCHEMA IF NOT EXISTS {quoting.name(home, 'drop_sql')}")
+    cursor.execute(f"CREATE TABLE IF NOT EXISTS {issued} (model TEXT, version INTEGER, k INTEGER)")
+    for table in (models, deleted):
+        cursor.execute(f"CREATE TABLE IF NOT EXISTS {table} ({', '.join(columns.values())})")
+        present = cursor.sql(f"FROM {table}").columns
+        for name in (name for name in columns if name not in present):
+            cursor.execute(f"ALTER TABLE {table} ADD COLUMN {columns[name]}")
+        cursor.execute(f"INSERT INTO {issued} SELECT model, version, k FROM {table}")
+    cursor.execute(f"DELETE FROM {deleted} WHERE format IS NULL")
 
 
 def _unstored(statement: Statement, held: Shelf) -> Unstored:
     return statement.session.unstored.setdefault(held.state.oid, Unstored())
-
-
-def _tables_sql(database: str) -> str:
-    """Qualified, since the database may itself be called drop_sql."""
-    text = resources.files("drop_sql.sql").joinpath("tables.sql").read_text(encoding="utf-8")
-    return text.replace("EXISTS drop_sql", f"EXISTS {quoting.name(database, 'drop_sql')}")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from drop_sql import exports, names
+from drop_sql.errors import BadArgument
 from drop_sql.names import LEFT_OUT, folded
 
 from . import catalog, shelf, store
@@ -14,6 +15,8 @@ from .udf import Udf, once
 
 def _export(statement: Statement, ref: str | None, path: str | None) -> dict[str, Any]:
     file, (_, record) = _permitted(statement, path), shelf.find(statement, ref)
+    if statement.memo.setdefault(("export", file), record) is not record:
+        raise BadArgument(f"two models would go to '{file}'; give each a path of its own")
     exports.write(record, file)
     return {"ref": record.ref, "path": str(file)}
 

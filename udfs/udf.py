@@ -45,6 +45,7 @@ class Udf:
     arrow: bool = False  # columns in and out, and not a row at a time
     pure: bool = False
     function: str | None = None  # the public name for errors, if it is not `name` without the _
+    raises: bool = False  # an error is raised, and not left for `_drop_checked`
 
     def bound(self, session: Session) -> Callable[..., Any]:
         def attempt(statement: Statement, arguments: list[Any]) -> Any:
@@ -58,6 +59,12 @@ class Udf:
         def call(*columns: Any) -> Any:
             caller, *arguments = map(single, columns) if self.arrow else columns
             statement = session.statement(caller[0].as_py() if self.arrow else caller)
+            if self.raises:
+                try:
+                    with blaming(self.function or self.name[1:]):
+                        return self.run(statement, *arguments)
+                except Failure as failure:
+                    raise DropError(*failure.args) from None
             try:
                 if not statement.jobs:  # nothing to watch, and row functions are called often
                     return attempt(statement, arguments)

@@ -24,7 +24,7 @@ def plan(
 ) -> Asking:
     length = arguments.whole("length", length, 1, limits.LENGTH)
     step = arguments.whole("step", step, 1, 2**31)
-    (relation,) = yield from look_up(Name.typed("source", source))
+    (relation,) = yield from look_up(statement, Name.typed("source", source))
     stride = min(step, length)  # between windows, once the samples that none holds are gone
     count = -(-max(BLOCK, length) // stride)  # windows that start in a block; they end by the next
     # A sort gives each thread 122,880 rows at a time. Empty rows between the blocks make that

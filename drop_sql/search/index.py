@@ -24,6 +24,7 @@ class Builder:
     def __init__(self, space: Space, rows: int) -> None:
         self._coder, self._lock, self._count = space.coder, threading.Lock(), 0
         self._ids: list[pa.Array] = []
+        self._bad = [np.empty(0, np.int64)]
         self._columns: list[np.ndarray] = [
             np.empty(rows, np.int64),
             np.empty((rows, space.coder.width + 2), np.float32),
@@ -32,10 +33,12 @@ class Builder:
         if space.coder.reduces:
             self._columns += Sketch.empty(rows, space.d)
 
-    def add(self, x: np.ndarray, positions: np.ndarray, ids: pa.Array) -> Codes:
+    def add(self, x: np.ndarray, positions: np.ndarray, ids: pa.Array, bad: np.ndarray) -> Codes:
+        """`bad` marks the rows that a search must fail on."""
         codes = self._coder(x)
         with self._lock:
             place, self._count = slice(self._count, self._count + len(x)), self._count + len(x)
+            self._bad.append(positions[bad])
             if pa.types.is_integer(ids.type):  # only `exclude` needs them
                 self._ids.append(ids)
         sketch = Sketch.of(self._coder, x, codes) if self._coder.reduces else ()
@@ -47,7 +50,8 @@ class Builder:
         positions, values, slack, *sketch = (column[: self._count] for column in self._columns)
         leaves = Leaves(Codes(values, slack), boxed=self._coder.reduces)
         ids, size = pa.chunked_array(self._ids, pa.int64()), bytes_for(self._count, self._coder)
-        return Index(positions, ids, leaves, Sketch(*sketch) if sketch else None, size)
+        bad = np.sort(np.concatenate(self._bad))
+        return Index(positions, ids, bad, leaves, Sketch(*sketch) if sketch else None, size)
 
 
 def bytes_for(rows: int, coder: Coder) -> int:
@@ -79,6 +83,7 @@ class Index:
 
     _positions: np.ndarray
     _ids: pa.ChunkedArray
+    _bad: np.ndarray  # the positions of rows with a gap or of the wrong length
     _leaves: Leaves
     _sketch: Sketch | None
     nbytes: int
@@ -89,6 +94,8 @@ class Index:
 
         `among` holds the only positions that count, in order.
         """
+        if len(bad := self._bad if among is None else self._bad[is_in(self._bad, among)]):
+            return Shortlist(bad[:1], np.zeros(1, int))  # reading it gives the error, with its id
         coder, reach = stream.space.coder, stream.nearest.reach
         codes, count = stream.coded(coder), self._rows_needed(stream.nearest.goal)
         most, allowed = len(self._positions) // 4, None

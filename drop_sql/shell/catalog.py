@@ -11,11 +11,11 @@ _FUNCTIONS = """
            list(DISTINCT if(function_type = 'table_macro', 'FROM ', 'SELECT ') || function_name
                          || '(' || coalesce(array_to_string(parameters, ', '), '') || ')')
     FROM duckdb_functions() WHERE function_name ^@ 'drop_' AND NOT internal
-    GROUP BY ALL ORDER BY ALL"""
+    GROUP BY ALL ORDER BY ALL ASC NULLS LAST"""
 
 TABLES = """
     SELECT table_catalog AS database, table_schema AS schema, table_name AS name
-    FROM information_schema.tables ORDER BY ALL"""
+    FROM information_schema.tables ORDER BY ALL ASC NULLS LAST"""
 
 _WORDS = """
     WITH ours AS (FROM duckdb_functions() WHERE function_name ^@ 'drop_' AND NOT internal),

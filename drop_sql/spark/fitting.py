@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
 from .. import arguments, limits, names, versions
-from ..fitting import OTHER_ROWS, fit_table
+from ..fitting import fit_table
 from ..options import Options
 from ..preparation import Moments, Preparation, merged, moments
 from ..record import Record
-from ..sample import DRAWS
-from ..table import Batch
+from ..sample import DRAWS, overshot
+from ..table import OTHER_ROWS, Batch
 from . import models, reading
-
-MARGIN = 6.0  # deviations by which a draw overshoots, so that it is hardly ever short
 
 
 def fit(
@@ -29,6 +28,7 @@ def fit(
     series: str | None = None,
     id: str | None = None,
     model: str | None = None,
+    refit: bool = False,
     **options: Any,
 ) -> Record:
     """`drop_fit` on the table or view called `source`. The session's SQL can use it at once.
@@ -42,8 +42,13 @@ def fit(
         checked = Options(tlb, **versions.inherited(last) | options)
         frame, relation = reading.opened(spark, "source", source)
         columns = versions.columns(relation, last, series, id)
-        fitted = fit_table(SparkTable(reading.picked(frame, *columns), checked.seed), checked)
-        return models.save(spark, Record(name, 0, reading.origin(spark, source, *columns), fitted))
+        origin = reading.origin(spark, source, *columns)
+        present = versions.keepable(last, origin, arguments.flag("refit", refit))
+        table = SparkTable(reading.picked(frame, *columns), checked.seed)
+        fitted = fit_table(table, checked, present)
+        if last and versions.is_kept(fitted, last):
+            return replace(last, model=fitted)
+        return models.save(spark, Record(name, 0, origin, fitted))
 
 
 class SparkTable:
@@ -54,7 +59,7 @@ class SparkTable:
     def draw(self, size: int) -> Batch:
         """Spark's `TABLESAMPLE (n ROWS)` is a LIMIT, so toss a coin a row and drop the surplus."""
         frame = self._frame.withColumn("position", sf.monotonically_increasing_id())
-        share = (size + MARGIN * size**0.5) / max(self.rows, 1)
+        share = overshot(size) / max(self.rows, 1)
         if share >= 1 and size > DRAWS[-1]:
             numbers = sf.sum(sf.greatest(sf.size("series"), sf.lit(1)))
             limits.require_sample(frame.select(numbers).collect()[0][0] or 0)

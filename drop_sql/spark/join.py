@@ -36,8 +36,8 @@ def knn_join(
         space = Space(record.model, arguments.flag("exact", exact))
         source = reading.remembered(record.origin) if source is None else source
         frame, relation = reading.opened(spark, "source", source)
-        series = relation.series_column(record.origin.series_column)
-        if (id := relation.id_column(record.origin.id_column)) is None:
+        series, id = relation.as_fitted(record.origin)
+        if id is None:
             raise BadSource(f"'{relation.label}' has no id column; add one, or refit with id='…'")
         rows = asked = reading.picked(frame, series, id)
         if queries is not None:

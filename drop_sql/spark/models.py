@@ -11,9 +11,9 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql.functions import arrow_udf
 
-from .. import exports, names, routing, versions
-from ..errors import DropError
-from ..names import Entry
+from .. import exports, names, routing
+from ..errors import BadSeries, DropError
+from ..names import Catalog, Entry
 from ..record import Record
 
 Shelf = dict[Entry, Record]  # oldest version first; replaced whole, never changed
@@ -22,6 +22,7 @@ ADVICE = "make one with drop_sql.spark.fit or drop_sql.spark.import_model"
 RETURNS = {
     "drop_project": ("array<float>", pa.list_(pa.float32())),
     "drop_reconstruct": ("array<double>", pa.list_(pa.float64())),
+    "drop_reconstruct_channels": ("array<array<double>>", routing.FORMS["channels"]),
     "drop_residual": ("double", pa.float64()),
 }
 
@@ -32,9 +33,13 @@ _lock = threading.RLock()
 def register(spark: SparkSession) -> SparkSession:
     """Give Spark SQL `drop_project`, `drop_reconstruct` and `drop_residual`; return `spark`."""
     with _lock:
-        for function, (returns, _) in RETURNS.items():
-            call = _row_function(function, _shelves.get(spark, {}))
-            spark.udf.register(function, arrow_udf(call, returns))  # type: ignore[call-overload]
+        shelf = _shelves.get(spark, {})
+        for name in RETURNS:
+            # Spark fixes a function's type now, so reconstructions have channels if all models do.
+            nested = name == "drop_reconstruct" and routing.all_have_channels(_catalog(shelf))
+            returns, type = RETURNS["drop_reconstruct_channels" if nested else name]
+            call = _row_function(name.removesuffix("_channels"), shelf, type)
+            spark.udf.register(name, arrow_udf(call, returns))  # type: ignore[call-overload]
     return spark
 
 
@@ -58,7 +63,7 @@ def import_model(
 
 def find(spark: SparkSession, ref: object) -> Record:
     shelf = _shelves.get(spark, {})
-    return shelf[names.meant(list(shelf), ref, ADVICE)[-1]]
+    return shelf[_catalog(shelf).meant(ref)[-1]]
 
 
 def history(spark: SparkSession, name: str) -> list[Record]:
@@ -72,7 +77,7 @@ def save(spark: SparkSession, record: Record) -> Record:
         shelf, earlier = _shelves.get(spark, {}), history(spark, record.name)
         if earlier and record.same_as(earlier[-1]):
             return earlier[-1]
-        record = versions.following(record, list(shelf))
+        record = _catalog(shelf).numbered(record)
         _shelves[spark] = shelf | {Entry.of(record): record}
         register(spark)  # the models reach the executors inside the functions
     return record
@@ -88,13 +93,22 @@ def blaming(function: str) -> Iterator[None]:
         raise
 
 
-def _row_function(function: str, shelf: Shelf) -> Callable[..., pa.Array]:
+def _catalog(shelf: Shelf) -> Catalog:
+    return Catalog(list(shelf), issued=list(shelf), advice=ADVICE)
+
+
+def _row_function(function: str, shelf: Shelf, type: pa.DataType) -> Callable[..., pa.Array]:
     def find(ref: str, length: int) -> Record:
-        return shelf[names.applied(function, list(shelf), ref, length, ADVICE)]
+        entry = routing.entry(function, _catalog(shelf), ref, length)
+        nested = type == routing.FORMS["channels"]
+        if function == "drop_reconstruct" and nested != bool(entry.channels):
+            other, has = ("", "has no") if nested else ("_channels", "has")
+            raise BadSeries(f"model '{entry.name}' {has} channels; use drop_reconstruct{other}")
+        return shelf[entry]
 
     def call(series: pa.Array, model: pa.Array = None) -> pa.Array:
         refs = pa.repeat(names.LEFT_OUT, len(series)) if model is None else model.cast(pa.string())
         with blaming(function):
-            return routing.apply(function, find, series, refs).cast(RETURNS[function][1])
+            return routing.apply(function, find, series, refs).cast(type)
 
     return call

@@ -47,6 +47,8 @@ def origin(spark: SparkSession, source: str, series: str, id: str | None) -> Ori
 
 
 def remembered(origin: Origin) -> str:
+    if origin.source_name is None:
+        raise BadSource("the model was fitted on a CTE, so it remembers no source; pass source=")
     parts = origin.source_database, origin.source_schema, origin.source_name
     return ".".join(_quoted(part) for part in parts if part is not None)
 

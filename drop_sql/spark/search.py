@@ -38,7 +38,7 @@ class Search:
 
     def pack_queries(self, batches: Batches) -> Batches:
         """Without the NULL series, which have no neighbours."""
-        if parts := [self._points(batch) for batch in batches]:
+        if parts := [self._points(batch, query=not self.own) for batch in batches]:
             points = np.concatenate([x for x, _ in parts])
             ids, kept = pa.concat_arrays([ids for _, ids in parts]), usable(points)
             yield pa.record_batch({"queries": [pickle.dumps((points[kept], ids.filter(kept)))]})
@@ -86,9 +86,10 @@ class Search:
         first = same[np.unique(found.query[same], return_index=True)[1]]
         return found.take(np.delete(np.arange(len(own)), first))
 
-    def _points(self, rows: pa.RecordBatch) -> tuple[np.ndarray, pa.Array]:
+    def _points(self, rows: pa.RecordBatch, query: bool = False) -> tuple[np.ndarray, pa.Array]:
         with models.blaming("knn_join"), one_blas_thread():
-            prepared = reading.batch(rows).prepared(self.space.model.preparation, self.subject)
+            steps = self.space.model.preparation
+            prepared = reading.batch(rows).prepared(steps, self.subject, query)
             return self.space.points(prepared), rows["id"]
 
 
