@@ -29,9 +29,9 @@ from . import (
     stages,
     transfer,
     transform,
-    windows,
 )
 from .planning import Plan, planners
+from .recordings import windows
 from .session import Session
 from .udf import Udf
 
