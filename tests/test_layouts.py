@@ -1,3 +1,5 @@
+"""The SQL that the error for a table with no series advises."""
+
 import re
 
 import duckdb
@@ -58,3 +60,39 @@ def test_a_table_with_nothing_like_samples(con):
     con.execute("CREATE TABLE notes AS SELECT 1 AS id, 'x' AS text")
     with refused("'notes' has no column that is a LIST .* list_value"):
         rows(con, "CALL drop_fit('notes')")
+
+
+@pytest.mark.parametrize("keys", ["sensor", "sensor, 1 AS site", "sensor AS id"])
+def test_session_settings_do_not_change_the_advised_view(con, keys):
+    con.execute(
+        f"""CREATE TABLE long AS SELECT {keys}, nullif(i, 2) AS t, i::DOUBLE AS value
+        FROM range(3) r(i), (VALUES ('a'), ('A'), ('á')) v(sensor);
+        SET default_order = 'desc'; SET default_null_order = 'nulls_first';
+        SET default_collation = 'nocase.noaccent'"""
+    )
+    view, _ = follow_advice(con, "long")
+    assert rows(con, f"SELECT series FROM {view}") == [([0, 1, 2],)] * 3
+    assert rows(con, f"SELECT count(DISTINCT id) FROM {view}") == [(3,)]
+
+
+def test_a_wide_table_keeps_its_row_numbers_without_insertion_order(con):
+    con.execute(
+        """CREATE TABLE wide AS SELECT i::DOUBLE AS t0, 1.5 AS t1 FROM range(400000) r(i);
+        SET preserve_insertion_order = false; SET threads = 4"""
+    )
+    view, _ = follow_advice(con, "wide")
+    assert rows(con, f"SELECT count_if(id <> series[1]) FROM {view}") == [(0,)]
+
+
+def test_a_recording_with_a_gap_is_told_what_to_add(con):
+    con.execute(
+        "CREATE TABLE s AS SELECT i + i // 100 * 50 AS t, sin(i) AS mv FROM range(200) r(i)"
+    )
+    with pytest.raises(duckdb.Error) as first:
+        rows(con, "CALL drop_fit('s')")
+    create = re.search(r"after: (.*)\)", str(first.value))[1]
+    with pytest.raises(duckdb.Error) as second:
+        con.execute(f"{create})")
+    argument = re.search(r"pass (max_gap := \d+)", str(second.value))[1]
+    con.execute(f"{create}, {argument})")
+    assert record(con, "CALL drop_fit('s_series')")["rows_total"] == 2 * 37

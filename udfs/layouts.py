@@ -12,6 +12,7 @@ _FEW = 4  # measures that a long table may have; with more it is taken for a wid
 
 
 def is_moment(type: str) -> bool:
+    """Whether a DuckDB type is a date, a time of day, a timestamp or an interval."""
     return bool(re.fullmatch(r"DATE|INTERVAL|TIME[A-Z_ ]*", type))
 
 
@@ -21,7 +22,9 @@ def no_series(label: str, sql: str, columns: dict[str, str]) -> BadSource:
     advice = _as_lines(label, columns) or _as_long(label, sql, columns)
     advice = advice or _as_wide(sql, columns) or _as_text(sql, columns)
     if advice is None:
-        return BadSource(f"{problem}; make one with list_value(a, b, …) or list(value ORDER BY t)")
+        return BadSource(
+            f"{problem}; make one with list_value(a, b, …) or list(value ORDER BY t ASC)"
+        )
     reason, select = advice
     stem = re.sub(r"(?i)\.(parquet|csv|tsv|json|gz)\b", "", label)
     view = re.sub(r"\W", "_", re.split(r"[./\\]", stem)[-1].strip('"')) + "_series"
@@ -74,18 +77,27 @@ def _as_long(label: str, sql: str, columns: dict[str, str]) -> tuple[str, str] |
     if len(keys) > 1:  # an id beside another key numbers the rows, unless that key is its label
         others = [name for name in keys if name.lower() != "id" and not headings.is_label(name)]
         keys = [name for name in keys if name.lower() != "id"] if others else keys
+    # Only the rows can tell whether there are gaps, so drop_windows asks about them if it must.
     windows = f"drop_windows({', '.join(map(quoting.literal, (label, value, time)))}, 64"
     if not keys:
         return "if it is one recording to cut into windows of 64", f"FROM {windows})"
     listed = ", ".join(map(quoting.name, keys))
-    kept = [quoting.name(key) for key in keys if key.lower() != "series"]
+    # The view states its collation and its order, which otherwise the session's settings decide.
+    exact = {key: quoting.name(key) + " COLLATE C" * (columns[key] == "VARCHAR") for key in keys}
+    grouped = ", ".join(exact.values())
+    kept = [
+        sql_key if sql_key == quoting.name(key) else f"{sql_key} AS {quoting.name(key)}"
+        for key, sql_key in exact.items()
+        if key.lower() != "series"
+    ]
     if "id" not in map(str.lower, keys):
-        kept.insert(0, f"{listed if len(keys) == 1 else f'row({listed})::VARCHAR'} AS id")
-    series = f"list({quoting.name(value)} ORDER BY {quoting.name(time)})"
+        joined = f"row({grouped})::VARCHAR COLLATE C"
+        kept.insert(0, f"{grouped if len(keys) == 1 else joined} AS id")
+    series = f"list({quoting.name(value)} ORDER BY {quoting.name(time)} ASC NULLS LAST)"
     per = ", ".join(map(quoting.literal, keys))
     return (
         f"cut long recordings with {windows}, per := [{per}]), or if each {listed} is one series",
-        f"SELECT {', '.join(kept)}, {series} AS series FROM {sql} GROUP BY {listed}",
+        f"SELECT {', '.join(kept)}, {series} AS series FROM {sql} GROUP BY {grouped}",
     )
 
 
