@@ -67,6 +67,11 @@ class Recording:
             raise BadArgument("max_gap is less than every, so each step would be a gap; raise it")
         return cls(relation, values, isinstance(value, list), time, keys, clock, gap, endless, grid)
 
+    @property
+    def may_split(self) -> bool:
+        """Whether a gap can split a recording into several runs."""
+        return not self.spans_any_gap and (self.max_gap or self.every) is not None
+
     def key_sql(self) -> str:
         """SQL, on the relation, for a key that tells recordings apart whatever the collation."""
         keys = [self._exact(column, quoting.name(column)) for column in self.per]

@@ -60,26 +60,30 @@ def cut(recording: Recording, length: int, step: int, block: int = 32) -> str:
 
     extended = each(f"list_concat({{0}}, lead({{0}}[:{overlap}]) OVER _drop_by_block) AS {{0}}")
     series = each(f"{{}}[i * {stride} + 1 : i * {stride} + {length}]")
-    # A window's id counts the steps before it, and one more for each gap. That puts the windows on
-    # either side of a gap over `length // step` ids apart, so that `exclude` keeps both.
+    # Where each recording is one run, leaving `run` out spares a sort and a grouping column.
+    keys, earlier_ids = "recording", "0"
+    if recording.may_split:
+        # An id counts the steps before its window, and one more for each gap. That puts windows on
+        # either side of a gap over `length // step` ids apart, so that `exclude` keeps both.
+        gaps = "dense_rank() OVER (PARTITION BY recording ORDER BY run ASC) - 1"
+        keys, earlier_ids = "recording, run", f"run // {step} + {gaps}"
     return f"""
         WITH _drop_blocks AS (
-            SELECT recording, run, n // {count * step} AS block,
+            SELECT {keys}, n // {count * step} AS block,
                    {each(f"list({{0}} ORDER BY {place} ASC) AS {{0}}")},
                    list_sort(list(time) FILTER (n % {step} = 0), 'ASC') AS starts,
                    list_sort(list(time) FILTER (n % {step} = {(length - 1) % step}), 'ASC') AS stops
             FROM ({samples.in_runs(recording, length)})
-            WHERE n % {step} < {length} GROUP BY recording, run, block
+            WHERE n % {step} < {length} GROUP BY {keys}, block
         ), _drop_overlapping AS (
             SELECT (dense_rank() OVER (ORDER BY recording ASC NULLS LAST) - 1) * {RECORDING}
-                   + dense_rank() OVER (PARTITION BY recording ORDER BY run ASC) - 1
-                   + run // {step} + block * {count} AS first,
+                   + {earlier_ids} + block * {count} AS first,
                    {recording.per_sql()} AS per, starts,
                    list_concat(stops, lead(stops[:{passed}]) OVER _drop_by_block)[{passed + 1}:]
                        AS stops,
                    {extended}
             FROM _drop_blocks
-            WINDOW _drop_by_block AS (PARTITION BY recording, run ORDER BY block ASC)
+            WINDOW _drop_by_block AS (PARTITION BY {keys} ORDER BY block ASC)
         ), _drop_spaced AS (
             SELECT first, per, if(copy = 0, len(stops), 0) AS size,
                    {each("if(copy = 0, {0}, NULL) AS {0}", ["starts", "stops", *channels])}
