@@ -40,10 +40,10 @@ class Score(NamedTuple):
 
 
 def compare(table: Table, options: Options, methods: Sequence[str], neighbours: int) -> list[Score]:
-    """The ids of the table's batches are taken as its labels."""
+    """A score for each method. Accuracy needs a table whose batches have labels."""
     rng = np.random.default_rng(options.seed)
     batch, labels = _sample(table, options.length, rng)
-    sample = ArrayTable(batch.series, options.seed, batch.positions)
+    sample = ArrayTable(batch.series, options.seed, batch.ids)
     # This fit learns the preparation, and its basis speeds up the searches on the full series.
     guide = fit_table(sample, replace(options, method="drop"))
     x = batch.prepared(guide.preparation, OTHER_ROWS)
@@ -89,22 +89,14 @@ def _sample(table: Table, length: int | None, rng: np.random.Generator) -> tuple
         batch = table.draw(DRAWS[1])
     order = np.argsort(batch.positions)
     rows = order[np.sort(rng.permutation(len(order))[:most])]
-    return batch._replace(ids=None).take(rows), _classes(batch.ids, len(order))[rows]
+    return batch.take(rows), _classes(batch.labels, len(order))[rows]
 
 
-def _classes(ids: pa.Array | None, rows: int) -> np.ndarray:
-    """A number for each label, of any type."""
-    numbers: dict[int | str | None, int] = {None: UNLABELLED}
-    labels = [None] * rows if ids is None else map(_key, ids.to_pylist())
-    return np.array([numbers.setdefault(label, len(numbers)) for label in labels], int)
-
-
-def _key(label: int | str | None) -> int | str | None:
-    """Text holds a label's sort key, then a space and the label itself unless that is NULL."""
-    if not isinstance(label, str):
-        return label
-    key, space, _ = label.partition(" ")
-    return key if space else None
+def _classes(labels: pa.Array | None, rows: int) -> np.ndarray:
+    """A number for each label."""
+    numbers: dict[str | None, int] = {None: UNLABELLED}
+    texts = [None] * rows if labels is None else labels.to_pylist()
+    return np.array([numbers.setdefault(text, len(numbers)) for text in texts], int)
 
 
 def _nearest(space: Space, points: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:

@@ -183,7 +183,8 @@ def _prepared(con: "Connection", model: str, series: Any) -> np.ndarray:
 
 def _type(series: Any) -> str:
     """The SQL type of a series from Python, which may be a list of channels."""
-    return "DOUBLE[][]" if np.iterable(series) and any(map(np.iterable, series)) else "DOUBLE[]"
+    nested = np.iterable(series) and any(np.iterable(part) for part in series)
+    return "DOUBLE[][]" if nested else "DOUBLE[]"
 
 
 def _value(con: "Connection", expression: str, *parameters: Any) -> Any:

@@ -81,20 +81,19 @@ class Preparation:
     def unchecked(self, series: Series) -> np.ndarray:
         """The same, but a bad row is NaN too. Series that need nothing are not copied."""
         x = self._joined(series)
-        if self.normalize in ("none", "z") or (
-            self.normalize == "columns" and self.column_mean is None
-        ):
+        mean, scale = self.column_mean, self.column_scale
+        if self.normalize != "unit" and mean is None:
             return x
         prepared = np.empty(x.shape)
         with np.errstate(invalid="ignore"):
             for block in blocks(len(x), 2 * self.d):
                 rows = prepared[block]
                 rows[:] = x[block]
-                if self.normalize == "unit":
+                if mean is None or scale is None:
                     rows /= norms(rows)[:, None]  # zeros have no direction, and become NaN
                 else:
-                    rows -= self.column_mean
-                    rows /= self.column_scale
+                    rows -= mean
+                    rows /= scale
         return prepared
 
     def refused(self, series: Series, result: np.ndarray) -> np.ndarray:

@@ -214,7 +214,7 @@ def _value(name: str, column: pa.Array) -> Any:
 
 def _from_values(stored: dict[str, Any]) -> Record:
     # Format 1 counts as fitted with the default seed and workload.
-    row = dict.fromkeys(_FORMAT_2) | {"seed": 0, "workload": "knn"} | stored
+    row: dict[str, Any] = dict.fromkeys(_FORMAT_2) | {"seed": 0, "workload": "knn"} | stored
 
     def made(part: type[Part]) -> Part:
         return part(**{field.name: row[field.name] for field in fields(part)})  # type: ignore[arg-type]

@@ -17,9 +17,11 @@ class Batch(NamedTuple):
     positions: np.ndarray  # of each row in its table, the same on every read
     series: Series
     ids: pa.Array | None = None  # whole numbers, or a sort key, a space and the id as text
+    labels: pa.Array | None = None  # text that is equal where the rows' labels are
 
     def take(self, rows: np.ndarray) -> "Batch":
-        return Batch(self.positions[rows], self.series.take(rows), self.ids and self.ids.take(rows))
+        ids, labels = (column and column.take(rows) for column in (self.ids, self.labels))
+        return Batch(self.positions[rows], self.series.take(rows), ids, labels)
 
     def prepared(self, preparation: Preparation, subject: str, query: bool = False) -> np.ndarray:
         """Errors name the row. `subject` opens them, as in "model 'ecg' takes"."""
@@ -46,11 +48,11 @@ class Table(Protocol):
 
 
 class ArrayTable:
-    """Series that are at hand. Errors call them by their `positions`, or else by their indices."""
+    """Series that are at hand. Errors call them by their `ids`, or else by their indices."""
 
-    def __init__(self, series: Series, seed: int, positions: np.ndarray | None = None) -> None:
+    def __init__(self, series: Series, seed: int, ids: pa.Array | None = None) -> None:
         self.rows, self._rng = len(series), np.random.default_rng([seed, 1])
-        self._all = Batch(np.arange(self.rows) if positions is None else positions, series)
+        self._all = Batch(np.arange(self.rows), series, ids)
 
     def draw(self, size: int) -> Batch:
         if size >= self.rows:

@@ -3,16 +3,23 @@
 -- Who is calling. current_database() also makes a prepared statement bind again on each run.
 CREATE OR REPLACE MACRO _drop_caller() AS
     concat_ws(' ', current_connection_id(), current_query_id(), current_transaction_id(),
-              current_catalog);
+              current_database());
 
--- The same for row functions, which may not be volatile. The keys of struct_extract are computed
--- at bind time, and current_catalog does not bind in the statements that _drop_bound refuses.
-CREATE OR REPLACE MACRO _drop_transaction(database) AS concat(epoch_us(now()), ' 0 0 ', database);
+-- The value of a volatile expression, for where DuckDB allows none: behind an alias, in a window's
+-- ORDER BY, and at bind time. Binding query(…) computes its argument, which the error then carries.
+CREATE OR REPLACE MACRO _drop_steady(expression) AS json_extract_string(
+    json_serialize_plan('FROM query(error(' || expression || '))'), 'error_message');
 
-CREATE OR REPLACE MACRO _drop_row_caller() AS concat(
-    struct_extract({'ok': ''}, _drop_binding(_drop_transaction(current_catalog))),
-    struct_extract({'ok': ''}, _drop_bound(_drop_transaction(current_database()))),
-    _drop_transaction(current_database()));
+-- DuckDB replays its log before our functions exist, so it must not log an ALTER that calls them.
+-- This gives '', or fails at bind time, which is when the key of struct_extract is computed.
+-- current_query() may not be called while con.sql binds, when the query's number is all ones.
+CREATE OR REPLACE MACRO _drop_not_in_alter() AS struct_extract({'ok': ''}, _drop_allowed(
+    _drop_steady($$if(current_query_id() < 1e18, current_query(), '')$$)));
+
+-- _drop_caller() for the row functions. Only a bare current_database() makes DuckDB bind again.
+CREATE OR REPLACE MACRO _drop_row_caller() AS concat_ws(' ', _drop_steady(
+    $$concat_ws(' ', current_connection_id(), current_query_id(), current_transaction_id())$$),
+    current_database());
 
 -- A UDF that fails gives NULL and leaves its message, so that users see one line and no traceback.
 CREATE OR REPLACE MACRO _drop_checked(result) AS

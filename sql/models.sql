@@ -26,24 +26,25 @@ COMMENT ON MACRO TABLE drop_fit IS
     'Fit and store the smallest PCA basis that keeps the share tlb of the source''s pairwise distances.';
 
 CREATE OR REPLACE MACRO drop_project(series, model := '*') AS
-    _drop_project(_drop_row_caller(), series, model::VARCHAR);
+    _drop_project(_drop_row_caller(), series, model::VARCHAR || _drop_not_in_alter());
 COMMENT ON MACRO drop_project IS 'The k coordinates of a series in a model''s basis.';
 
 -- Whether a reconstruction has channels must be known at bind time, though the model may be a
 -- column. date_part calls its first argument then if it is a constant, and answers by its type.
 CREATE OR REPLACE MACRO _drop_form_of(model) AS
-    _drop_form(_drop_transaction(current_database()), typeof(date_part(
-        _drop_is_unusual(_drop_transaction(current_database()), model::VARCHAR),
+    _drop_form(_drop_row_caller(), typeof(date_part(
+        _drop_is_unusual(_drop_row_caller(), model::VARCHAR),
         DATE '2000-01-01')) = 'BIGINT');
 
 CREATE OR REPLACE MACRO drop_reconstruct(reduced, model := '*') AS
     struct_extract(
-        _drop_reconstruct(_drop_row_caller(), reduced, model::VARCHAR, _drop_form_of(model)),
+        _drop_reconstruct(_drop_row_caller(), reduced, model::VARCHAR || _drop_not_in_alter(),
+                          _drop_form_of(model)),
         _drop_form_of(model));
 COMMENT ON MACRO drop_reconstruct IS 'The prepared series that a projection stands for.';
 
 CREATE OR REPLACE MACRO drop_residual(series, model := '*') AS
-    _drop_residual(_drop_row_caller(), series, model::VARCHAR);
+    _drop_residual(_drop_row_caller(), series, model::VARCHAR || _drop_not_in_alter());
 COMMENT ON MACRO drop_residual IS
     'The distance from a series to its reconstruction: an anomaly score.';
 

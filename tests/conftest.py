@@ -3,6 +3,7 @@ from pathlib import Path
 
 import heartbeats
 import pytest
+from helpers import WAVES
 
 import drop_sql
 
@@ -23,6 +24,13 @@ def ecg(con):
     """A connection with 2,000 generated heartbeats in `ecg`, and their model."""
     heartbeats.create(con, 2_000)
     con.execute("CALL drop_fit('ecg')").fetchall()
+    return con
+
+
+@pytest.fixture
+def waves(con):
+    """A connection with `helpers.WAVES`, and the model of its table `t`."""
+    con.execute(WAVES + "CALL drop_fit('t')").fetchall()
     return con
 
 

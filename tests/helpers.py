@@ -1,5 +1,7 @@
 """Making tables and reading results. Nothing here calls drop_sql."""
 
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import duckdb
@@ -7,6 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+# 2,000 series of 24 numbers in four groups, and the first one in the variable that `Q` reads.
+WAVES = """
+    CREATE TABLE t AS SELECT i AS id, i % 4 AS g,
+        [sin(i * 0.37 + j / (3 + i % 7)) + (i % 11) * 0.1 FOR j IN range(24)] AS series
+    FROM range(2000) r(i);
+    SET VARIABLE q = (SELECT series FROM t WHERE id = 0);"""
+Q = "getvariable('q')"
 
 
 def walks(rows, d, seed=0):
@@ -39,6 +49,27 @@ def record(con, sql, *parameters):
 
 def matrix(con, sql, *parameters):
     return np.array([row[0] for row in rows(con, sql, *parameters)])
+
+
+def column(con, sql, *parameters):
+    return [row[0] for row in rows(con, sql, *parameters)]
+
+
+def refs(con):
+    return column(con, "SELECT ref FROM drop_models()")
+
+
+def python(script, *arguments, **options):
+    """A process that runs `script`, with the usual modules imported."""
+    command = [sys.executable, "-c", f"import os, sys, duckdb, drop_sql\n{script}", *arguments]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+
+
+def output(script, *arguments, **options):
+    with python(script, *arguments, **options) as process:
+        text = process.stdout.read()
+    assert process.returncode == 0
+    return text
 
 
 def read_matrix(path):

@@ -1,5 +1,6 @@
 """Gaps, odd lengths, odd names and wrong arguments, through every function that they concern."""
 
+import duckdb
 import naive
 import numpy as np
 import pytest
@@ -204,3 +205,32 @@ def test_limits_refuse(ecg, monkeypatch):
     for sql in ("drop_knn_join('ecg')", "drop_knn_join('ecg', 'ecg')", "drop_fit('ecg')"):
         with refused("over the limit of 1,000"):
             rows(ecg, f"FROM {sql}")
+
+
+def test_a_query_of_another_length_is_doubted_before_the_model(waves):
+    waves.execute("CREATE TABLE q AS SELECT 1 AS id, [1, 2, 3] AS series")
+    for call in ("knn('t', [1, 2, 3])", "within('t', [1, 2, 3], 1)", "knn_join('t', 'q')"):
+        with refused("not 3.*; the query may be the wrong one; if it is right, fit with length"):
+            rows(waves, f"FROM drop_{call}")
+
+
+@pytest.mark.parametrize("call", ["knn('t', range(24)", "check('t'", "dbscan('t', 1", "embed('t'"])
+def test_advice_names_no_parameter_that_the_function_lacks(waves, call):
+    waves.execute("CREATE VIEW v AS SELECT id, series AS other FROM t")
+    with refused("no series column 'series'; it has id, other; rename one in a view"):
+        rows(waves, f"FROM drop_{call}, source := 'v')")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("fit($1)", "fit('t', $1)", "fit('t', series := $1)", "fit('t', cost := [$1])"),
+        *("knn($1, [1])", "knn('t', [1], source := $1)", "knn('t', {a: $1})", "delete($1)"),
+        *("restore($1)", "export('t', $1)", "import($1 || '.parquet')", "embed('t', $1)"),
+        *("read($1)", "windows('t', $1, 'id', 3)"),
+    ],
+)
+def test_a_huge_argument_is_not_repeated_whole(waves, call):
+    with pytest.raises(duckdb.Error) as caught:
+        rows(waves, f"FROM drop_{call}", "x" * 50_000)
+    assert len(str(caught.value)) < 1_000

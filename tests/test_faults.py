@@ -3,7 +3,6 @@
 import gc
 import os
 import random
-import subprocess
 import sys
 import threading
 import time
@@ -11,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pytest
-from helpers import create, record, refused, rows, value, walks
+from helpers import create, output, python, record, refused, rows, value, walks
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import drop_sql
@@ -19,18 +18,6 @@ from drop_sql.threads import one_blas_thread
 
 FINGERPRINT = "SELECT sum(hash(t)) FROM t"
 unix = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
-
-
-def python(script, *arguments, **options):
-    command = [sys.executable, "-c", f"import sys, duckdb, drop_sql\n{script}", *arguments]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
-
-
-def output(script, *arguments, **options):
-    with python(script, *arguments, **options) as process:
-        text = process.stdout.read()
-    assert process.returncode == 0
-    return text
 
 
 @pytest.fixture
@@ -152,7 +139,7 @@ def test_the_last_connection_releases_the_file(path, stored, close):
     [
         (
             "UPDATE {} SET format = 3",
-            "has format 3 and this release reads formats up to 2; upgrade",
+            "has format 3 and this release reads .* 2; upgrade",
         ),
         ("UPDATE {} SET components = components[2:]", "edited"),
         ("UPDATE {} SET components = list_reverse(components)", "edited"),

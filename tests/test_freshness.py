@@ -5,11 +5,13 @@ import random
 import time
 import weakref
 
+import duckdb
 import pytest
 from helpers import create, rows, walks
 
 import drop_sql
 from drop_sql.search.index import Index
+from drop_sql.search.stream import Stream
 from drop_sql.udfs import cache
 
 D = 32
@@ -184,3 +186,83 @@ def test_an_index_is_freed(path, indexes, end):
         del con
     gc.collect()
     assert indexes[0]() is None
+
+
+def test_a_file_whose_log_duckdb_names_otherwise(tmp_path, indexes):
+    with opened(str(tmp_path / "wh?t.db")) as con:
+        check(con)
+        con.execute(changes(random.Random(0), 0, "FLOAT[]")[6])
+        check(con)
+
+
+def test_a_generated_series(path, indexes):
+    with opened(path) as con:
+        con.execute(
+            """SET VARIABLE x = 0;
+            CREATE TABLE g (id BIGINT, raw FLOAT[],
+                            series AS (if(getvariable('x') = 0, raw, list_reverse(raw))));
+            INSERT INTO g FROM t"""
+        )
+        check(con, "g")
+        con.execute("SET VARIABLE x = 1")
+        check(con, "g")
+
+
+@pytest.mark.parametrize("among", ["'*'", "(SELECT list(id) FROM t WHERE id % 2 = 0)"])
+def test_a_checkpoint_that_vacuums_during_a_search(path, indexes, monkeypatch, among):
+    search = f"FROM drop_knn('t', {QUERY}, 5, among := {among})"
+    start = Stream.__init__
+
+    def checkpointing(*arguments):
+        other.execute("CHECKPOINT")
+        start(*arguments)
+
+    with drop_sql.connect(path) as con, duckdb.connect(path) as other:
+        create(con, "t", walks(250_000, D))
+        con.execute("CALL drop_fit('t'); DELETE FROM t WHERE id % 3 > 0")
+        time.sleep(0.03)
+        [*_, expected] = (rows(con, search) for _ in range(3))
+        monkeypatch.setattr(Stream, "__init__", checkpointing)
+        assert rows(con, search) == expected
+        assert rows(con, "SELECT max(rowid) < 100000 FROM t") == [(True,)]
+
+
+def test_a_database_that_is_replaced_during_a_transaction(con, tmp_path, indexes):
+    for number in (0, 1):
+        with opened(str(tmp_path / f"{number}.duckdb")) as maker:
+            maker.execute(f"CREATE OR REPLACE TABLE u AS FROM {['t', 'spare'][number]}")
+    time.sleep(0.03)
+    con.execute(f"ATTACH '{tmp_path}/0.duckdb' AS a; CREATE TABLE t AS FROM a.t")
+    other = drop_sql.register(con.cursor())
+    rows(con, "CALL drop_fit('t'); BEGIN")
+    check(con, "a.u")
+    other.execute(f"ATTACH OR REPLACE '{tmp_path}/1.duckdb' AS a")
+    for either in (con, other, con):
+        check(either, "a.u")
+    con.execute("COMMIT")
+    check(con, "a.u")
+    assert indexes
+
+
+def test_a_home_database_that_writes_no_log(path, indexes):
+    opened(path).close()
+    with duckdb.connect() as con:
+        con.execute(f"ATTACH '{path}' AS q (RECOVERY_MODE no_wal_writes); USE q; DETACH memory")
+        time.sleep(0.03)
+        check(drop_sql.register(con))
+        con.execute(changes(random.Random(0), 0, "FLOAT[]")[6])
+        check(con)
+
+
+def test_another_model_of_the_same_name_and_first_component(con, path, tmp_path, indexes):
+    opened(path).close()
+    con.execute(f"ATTACH '{path}' AS data (READ_ONLY)")
+    for shift in (0, 50):
+        con.execute(f"ATTACH '{tmp_path}/{shift}.duckdb' AS models; USE models")
+        con.execute(
+            f"CREATE TABLE t AS SELECT id, [v + {shift} FOR v IN series] series FROM data.t"
+        )
+        rows(con, "CALL drop_fit('t', k := 6, method := 'fft')")
+        check(con, "data.t")
+        con.execute("USE memory; DETACH models")
+    assert indexes

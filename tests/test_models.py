@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import create, matrix, record, refused, rows, value, walks
+from helpers import create, matrix, record, refs, refused, rows, value, walks
 
 import drop_sql
 from drop_sql.record import SCHEMA
@@ -16,10 +16,6 @@ from drop_sql.record import SCHEMA
 
 def weights(con, model):
     return matrix(con, "SELECT weights FROM drop_basis(?)", model)
-
-
-def refs(con):
-    return [ref for (ref,) in rows(con, "SELECT ref FROM drop_models()")]
 
 
 def test_the_main_job_survives_reopening_and_renaming(data, path, tmp_path):

@@ -127,3 +127,13 @@ def test_the_extras_and_pyplot_load_only_when_needed():
         con.execute('CREATE TABLE m AS SELECT 1 AS x, 2 AS y')
         assert drop_sql.plot.map(con, 'm').axes and 'matplotlib.pyplot' not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_neighbours_are_the_rows_that_were_found_where_ids_repeat(waves, exact):
+    waves.execute("CREATE VIEW v AS SELECT nullif(g, 0) AS id, series FROM t")
+    query = value(waves, "SELECT series FROM t WHERE id = 0")
+    found = "SELECT series FROM drop_knn('t', ?, 6, exact := ?) JOIN t USING (id) ORDER BY rank"
+    figure = drop_sql.plot.neighbours(waves, "t", query, 6, source="v", exact=exact)
+    drawn = [line.get_ydata().tolist() for line in figure.axes[0].lines[1:]]
+    assert drawn == [series for (series,) in rows(waves, found, query, exact)]

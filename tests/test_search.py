@@ -7,7 +7,7 @@ import naive
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from helpers import create, matrix, refused, rows, value, walks
+from helpers import Q, create, matrix, refused, rows, value, walks
 from sklearn.cluster import DBSCAN
 
 import drop_sql
@@ -243,24 +243,6 @@ def test_ids_keep_their_type_and_break_ties_in_its_order(con, id):
         assert rows(con, f"SELECT query_id FROM {call}") == rows(con, "SELECT id FROM t")
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        "arrow_output_list_view = true",
-        "produce_arrow_string_view = true",
-        "arrow_large_buffer_size = true",
-        "arrow_lossless_conversion = true",
-        "default_order = 'desc'",
-    ],
-)
-def test_settings_do_not_change_the_answer(small, setting):
-    fitted(small, walks(300, D), [f"beat {number}" for number in range(300)])
-    calls = "knn('t', range(48))", "knn_join('t')", "knn_join('t', 't', 1)", "dbscan('t', 15)"
-    expected = [rows(small, f"FROM drop_{call}") for call in calls]
-    small.execute(f"SET arrow_output_version = '1.5'; SET {setting}")
-    assert [rows(small, f"FROM drop_{call}") for call in calls] == expected
-
-
 def test_the_primary_key_is_the_id(con):
     con.execute("CREATE TABLE t (key UUID PRIMARY KEY, id INTEGER, series INTEGER[2])")
     con.execute("INSERT INTO t SELECT uuid(), 0, [range, range % 3] FROM range(9)")
@@ -410,3 +392,64 @@ def test_a_query_that_is_no_series_is_named(con, query):
         with refused("the query must be one flat list of numbers, not .*SELECT series"):
             rows(con, f"FROM {call}")
     assert len(rows(con, "FROM drop_knn('t', range(48)::VARCHAR)")) == 10
+
+
+@pytest.mark.parametrize("source", ["t", "v"])
+def test_lists_with_one_hash_are_told_apart(waves, source):
+    waves.execute("CREATE VIEW v AS FROM t")
+    sql = f"""SELECT a, id FROM (VALUES ([0, 5]), ([5])) v(a),
+        drop_knn('t', {Q}, 1, among := a, source := ?) ORDER BY id"""
+    assert rows(waves, sql, source) == [([0, 5], 0), ([5], 5)]
+
+
+@pytest.mark.parametrize(
+    ("id", "among"),
+    [
+        ("id", "1.5, 7.4, 9.0"),
+        ("id::TINYINT", "3, 1000"),
+        ("id", "'3', '04'"),
+        ("(id / 10)::DECIMAL(4, 1)", "0.14, 0.3"),
+        ("DATE '2020-01-01' + id::INT", "TIMESTAMP '2020-01-02', TIMESTAMP '2020-01-03 12:00:00'"),
+        ("(['a', 'B', 'c'][id % 3 + 1] || id) COLLATE NOCASE", "'A0', 'a0', 'b1'"),
+        ("(['a', 'b'][id % 2 + 1])::ENUM('a', 'b')", "'b', 'z'"),
+    ],
+)
+def test_among_finds_what_in_finds(waves, id, among):
+    waves.execute(f"CREATE TABLE u AS SELECT {id} AS id, series FROM t WHERE t.id < 40")
+    waves.execute("CREATE VIEW one AS FROM u LIMIT 1; CALL drop_fit('u')").fetchall()
+    expected = rows(waves, f"SELECT id FROM u WHERE id IN ({among}) ORDER BY id")
+    assert expected
+    for call in (f"knn('u', {Q}, 99", "knn_join('u', 'one', 99", "embed('u'"):
+        assert (
+            rows(waves, f"SELECT id FROM drop_{call}, among := [{among}]) ORDER BY 1") == expected
+        )
+
+
+@pytest.mark.parametrize(
+    "id",
+    [
+        "(['a', 'B', 'é', 'F'][id % 4 + 1] || id) COLLATE NOCASE",
+        "(['a', 'B', 'é', 'F'][id % 4 + 1] || id) COLLATE NOCASE.NOACCENT",
+        "(['a', 'B', 'ä', 'F'][id % 4 + 1] || id) COLLATE de",
+        "[id::VARIANT, id::TEXT::VARIANT, (id + 0.5)::VARIANT][id % 3 + 1]",
+        "if(id % 2, id::INT::UNION(n INT, s TEXT), id::TEXT::UNION(n INT, s TEXT))",
+    ],
+)
+def test_odd_ids_come_back_as_they_are_and_tie_as_duckdb_orders_them(waves, id):
+    waves.execute(f"CREATE TABLE u AS SELECT {id} AS id, {Q} AS series FROM t WHERE t.id < 12")
+    expected = rows(waves, "SELECT id FROM u ORDER BY id LIMIT 7")
+    assert rows(waves, f"SELECT id FROM drop_knn('t', {Q}, 7, source := 'u')") == expected
+    assert (
+        rows(waves, f"SELECT id FROM drop_knn('t', {Q}, 7, source := 'u') ORDER BY 1") == expected
+    )
+    join = "SELECT query_id FROM drop_knn_join('t', 'u', 1) ORDER BY 1 LIMIT 7"
+    assert rows(waves, join) == expected
+
+
+def test_a_prepared_among(waves):
+    waves.execute(f"PREPARE p AS SELECT id FROM drop_knn('t', {Q}, 1, among := $1)")
+    assert [rows(waves, f"EXECUTE p({a})") for a in ("[4]", "NULL", "[9.0]")] == [
+        [(4,)],
+        [],
+        [(9,)],
+    ]

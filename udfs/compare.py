@@ -37,7 +37,9 @@ def plan(
     count = arguments.whole("neighbours", neighbours, 1, 1_000)
     (relation,) = yield from look_up(statement, Name.typed("source", source))
     labels = None if label is None else relation.column("label", label)
-    reader = Reader(relation, relation.series_column(series), labels)  # they travel as ids do
+    reader = Reader(
+        relation, relation.series_column(series), relation.id_column(None), label=labels
+    )
 
     def work(given: dict[str, int]) -> Work:
         from drop_sql.comparison import compare  # with SciPy, which is slow to import

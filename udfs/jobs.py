@@ -95,16 +95,20 @@ def _feed(
 ) -> pa.Array:
     """Hand rows to their jobs. All false, so that the rows go no further."""
     numbers = jobs.to_numpy()
-    if pa.types.is_string_view(ids.type):  # under produce_arrow_string_view; few kernels take it
-        ids = ids.cast(pa.large_string())
+    ids, *labels = map(_plain, ids.flatten() if pa.types.is_struct(ids.type) else [ids])
     rows = Series.of(series) if misfits.null_count == len(misfits) else _merged(series, misfits)
-    batch = Batch(positions.to_numpy(), rows, ids)
+    batch = Batch(positions.to_numpy(), rows, ids, *labels)
     for number in numbers[:1] if (numbers == numbers[0]).all() else np.unique(numbers):
         job, mine = statement.jobs[number], numbers == number
         if wanted := job.wanted:
             with blaming(job.function), one_blas_thread():
                 wanted.sink(batch if mine.all() else batch.take(np.flatnonzero(mine)))
     return pa.array(np.zeros(len(numbers), bool))
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    """Few of Arrow's functions take the views that produce_arrow_string_view makes."""
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
 
 
 def _merged(series: pa.Array, misfits: pa.Array) -> Series:

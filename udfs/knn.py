@@ -83,7 +83,7 @@ def _reads(routes: Routes) -> list[str]:
         rows = f"FROM {reader.rows} JOIN {rowids} ON _position = _wanted {reader.packing(CHOSEN)}"
         reads.append(f"FROM ({rows})")
     if routes.filtered:
-        ids = jobs(f"unnest({reader.among_ids})", "among", ", _drop_among")
+        ids = jobs(reader.collated(f"unnest({reader.among_ids})"), "among", ", _drop_among")
         reads.append(f"FROM {reader.rows} JOIN (SELECT DISTINCT * FROM {ids}) ON _id = _wanted")
     return reads
 

@@ -20,7 +20,8 @@ def plan_rows(statement: Statement, model: Any, source: Any) -> Asking:
     """`id, series` of a model's source, whatever its columns are called."""
     entry, record = shelf.find(statement, model)
     (relation,) = yield from look_up(statement, Name.of_source(entry, record.origin, source))
-    reader = Reader(relation, *relation.as_fitted(record.origin), ordered=False)
+    series, id = relation.as_fitted(record.origin)
+    reader = Reader(relation, series, id, ordered=False)
     return f"SELECT _id AS id, _series AS series FROM {reader.rows}"
 
 

@@ -33,6 +33,7 @@ class Reader:
     preparation: Preparation | None = None
     ordered: bool = True  # positions matter; numbering a view's rows keeps it to one thread
     among_type: str | None = None  # of the macro's `among`, where that is a list
+    label: str | None = None  # a column that travels beside the id
 
     @classmethod
     def for_search(
@@ -110,6 +111,12 @@ class Reader:
             return "_among"
         return f"{'try_cast' if type.startswith('ENUM') else 'cast'}(_among AS {type}[])"
 
+    def collated(self, id: str) -> str:
+        """`id` with the id column's collation, under which 'a' and 'A' may be one id."""
+        if self.id_type != "VARCHAR":
+            return id
+        return f"cast_to_type({id}, (SELECT _id FROM {self.rows}))"
+
     def restored(self, id: str) -> str:
         return ids.restored(id, self.id_type, self._collation, self.rows)
 
@@ -120,6 +127,8 @@ class Reader:
             position = "rowid"
         id = f"_t.{quoting.name(self.id)}" if self.id else "NULL::BIGINT"
         columns = f"{position} AS _position, {id} AS _id, _t.{quoting.name(self.series)} AS _series"
+        if self.label:
+            columns += f", _t.{quoting.name(self.label)} AS _label"
         return f"(SELECT {columns} FROM {self.relation.sql} AS _t)"
 
     @property
@@ -136,4 +145,7 @@ class Reader:
             d = steps.d
             series = f"try_cast(_series AS {element}[{d}])"
             misfit = f"CASE WHEN len(_series) <> {d} THEN _series::{element}[] END"
+        if self.label:
+            key = "hex(create_sort_key(_label, 'ASC NULLS LAST'))"
+            id = f"{{'id': {id}, 'label': CASE WHEN _label IS NOT NULL THEN {key} END}}"
         return f"_position::BIGINT AS position, {id} AS id, {series} AS series, {misfit} AS misfit"

@@ -89,6 +89,7 @@ def _opened(cursor: duckdb.DuckDBPyConnection) -> Session:
         udfs += getattr(module, "UDFS", [])
     for udf in udfs:
         _create(cursor, udf.name, udf.bound(session), udf.returns, udf.arrow, udf.pure)
+    _create(cursor, "_drop_allowed", transform.allowed, "VARCHAR", pure=True)
     _create(cursor, "_drop_session", lambda: number, "INTEGER")
     return session
 
@@ -155,7 +156,7 @@ def _drop_stored(cursor: duckdb.DuckDBPyConnection) -> str:
 def recover(path: str, config: dict[str, Any]) -> None:
     """Replay a database's log beside stand-ins for the row functions, and checkpoint it.
 
-    To replay an ALTER, DuckDB binds the table's generated columns, which may call those functions.
+    To replay an ALTER, DuckDB binds the table's CHECKs and generated columns, which may call those functions.
     """
 
     def refuse(*_: object) -> None:

@@ -48,11 +48,10 @@ class Relation(Columns):
     def origin(self, database: str, series: str, id: str | None, text: str) -> Origin:
         """For a model that is stored in `database`, by the statement with this `text`."""
         if len(self.path) == 1:
-            defined = rf"""(?is)\bWITH\b.*\b{re.escape(self.path[0])}\W?\s*(\([^()]*\))?\s*AS\b[\sA-Z]*\("""
-            outside = None if re.search(defined, text) else self.outside
-            return Origin(
-                self.label, None, None, outside if self.is_cte else self.path[0], series, id
-            )
+            name = re.escape(self.path[0])
+            defined = re.search(rf"(?is)\bWITH\b.*\b{name}\W?\s*(\(.*?\))?\s*AS\b[\sA-Z]*\(", text)
+            outside = self.path[0] if not self.is_cte else None if defined else self.outside
+            return Origin(self.label, None, None, outside, series, id)
         home, *parents, schema, name = self.path
         elsewhere = None if home == database else home
         return Origin(self.label, elsewhere, schema, name, series, id, parents or None)

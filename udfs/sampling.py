@@ -64,5 +64,6 @@ def _joined(batches: list[Batch]) -> Batch:
     series = Series.joined([batch.series for batch in batches])
     positions = np.concatenate([batch.positions for batch in batches])
     ids = pa.concat_arrays([batch.ids for batch in batches])
+    labels = batches[0].labels and pa.concat_arrays([batch.labels for batch in batches])
     batches.clear()
-    return Batch(positions, series, ids)
+    return Batch(positions, series, ids, labels)

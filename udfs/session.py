@@ -48,11 +48,6 @@ class Session:
             self._statements[connection] = found
         return found
 
-    def end(self, caller: str) -> None:
-        """Have the next call with this `caller` start a statement afresh."""
-        with self._lock:
-            self._statements.pop(caller.split(" ")[0], None)
-
     def forget(self, connection: str) -> None:
         """A registered connection has closed; with the last one go the caches."""
         self.links.pop(connection, None)

@@ -1,23 +1,21 @@
 """`drop_project`, `drop_reconstruct` and `drop_residual`, on the database's models.
 
 These are not volatile, so that they work through an alias and in a window's ORDER BY. That rules
-out `_drop_caller()` and `error()`: they know their statement by its transaction's time, and raise.
+out `error()`, so they raise their errors.
 """
 
-import threading
 from functools import partial
 
+import duckdb
 import pyarrow as pa
 
 from drop_sql import names, routing
-from drop_sql.errors import BadArgument, BadSeries
+from drop_sql.errors import BadSeries, DropError
 from drop_sql.record import Record
 
 from . import shelf
 from .session import Statement
 from .udf import Udf
-
-_binder = threading.local()
 
 
 def _apply(function: str, statement: Statement, column: pa.Array, refs: pa.Array) -> pa.Array:
@@ -69,23 +67,16 @@ def _form(statement: Statement, unusual: bool) -> str:
     return _form_of(routing.all_have_channels(shelf.visible(statement)) != unusual)
 
 
-def _binding(statement: Statement) -> str:
-    """A statement is being bound, so what its transaction's last one saw may be out of date."""
-    statement.session.end(statement.caller)
-    _binder.allows = True
-    return "ok"
-
-
-def _bound(_statement: Statement) -> str:
-    """DuckDB replays its log before our functions exist, so no logged statement may call them.
-
-    Such statements do not bind `_binding`'s argument, and come here without having called it.
-    """
-    if not vars(_binder).pop("allows", False):
-        raise BadArgument(
-            "a drop_ function cannot stand in ALTER … USING or in a CHECK, as the database would "
-            "not open after a crash; add a column, then UPDATE t SET z = drop_project(series)"
-        )
+def allowed(sql: str) -> str:
+    """'ok', unless the statement is an ALTER … USING: see `_drop_not_in_alter`."""
+    if "alter" in sql.lower():
+        data, tokens = sql.encode().upper(), duckdb.tokenize(sql)
+        words = {data[at : at + 5] for at, kind in tokens if kind == duckdb.token_type.keyword}
+        if {b"ALTER", b"USING"} <= words:
+            raise DropError(
+                "a drop_ function cannot stand in ALTER … USING, as the database would not open "
+                "after a crash; add a column and fill it: UPDATE t SET z = drop_project(series)"
+            )
     return "ok"
 
 
@@ -97,6 +88,4 @@ UDFS = [
     Udf("_drop_reconstruct", _reconstruct, _RESULT, True, True, raises=True),
     Udf("_drop_is_unusual", _is_unusual, "VARCHAR", False, True, "drop_reconstruct", raises=True),
     Udf("_drop_form", _form, "VARCHAR", False, True, "drop_reconstruct", raises=True),
-    Udf("_drop_binding", _binding, "VARCHAR", pure=True),
-    Udf("_drop_bound", _bound, "VARCHAR", pure=True, function="drop-sql", raises=True),
 ]

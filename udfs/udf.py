@@ -1,5 +1,6 @@
 """How a Python function becomes a UDF whose errors reach the user as one line."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,11 @@ class Failure(Exception):
     """A message that is ready for the user."""
 
 
+def _line(error: BaseException) -> str:
+    """DuckDB and the system may repeat a huge argument, such as a path, whole."""
+    return re.sub(r"(\S{300})\S+", r"\1…", str(error).splitlines()[0])
+
+
 class blaming:
     """Puts the public function's name before any error that the user can act on."""
 
@@ -32,7 +38,7 @@ class blaming:
         if isinstance(error, MemoryError):
             error = DropError("ran out of memory; try fewer rows or a smaller k")
         if isinstance(error, _TOLD):
-            raise Failure(f"{self._function}: {str(error).splitlines()[0]}") from None
+            raise Failure(f"{self._function}: {_line(error)}") from None
 
 
 @dataclass(frozen=True)
