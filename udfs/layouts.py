@@ -5,7 +5,8 @@ import re
 from drop_sql.columns import is_number
 from drop_sql.errors import BadSource
 
-from . import headings, quoting
+from . import quoting
+from .files import headings
 
 _VALUES = ("value", "val", "v", "y", "reading", "measurement")
 _FEW = 4  # measures that a long table may have; with more it is taken for a wide one

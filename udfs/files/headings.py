@@ -16,26 +16,30 @@ def _words(name: str) -> str:
 
 
 def is_label(name: str) -> bool:
+    """Whether the name is one that a column of classes would have."""
     return bool(re.fullmatch(_LABEL, _words(name)))
 
 
 def is_id(name: str) -> bool:
+    """Whether the name is one that a column of keys or row numbers would have."""
     return bool(re.fullmatch(_ID, _words(name)))
 
 
 def is_time(name: str) -> bool:
+    """Whether the name is one that a column of times or positions would have."""
     return bool(re.fullmatch(_TIME, _words(name)))
+
+
+def stem(name: str) -> str:
+    """The name with 0 for each number, date or time in it, so that t1 and t2 share a stem."""
+    return re.sub(r"-?\d+([.,:/-]\d+)*", "0", name.strip().lower())
 
 
 def numbered(names: Sequence[str]) -> list[int]:
     """The positions of names like t0, t1, t2, if they are most of those that may be samples."""
-    stems = {
-        position: re.sub(r"-?\d+([.,:/-]\d+)*", "0", name.strip().lower())
-        for position, name in enumerate(names)
-        if not (is_id(name) or is_label(name))
-    }
+    stems = {p: stem(name) for p, name in enumerate(names) if not (is_id(name) or is_label(name))}
     counts = Counter(stems.values())
-    found = [position for position, stem in stems.items() if "0" in stem and counts[stem] > 1]
+    found = [p for p, shared in stems.items() if "0" in shared and counts[shared] > 1]
     return found if 2 * len(found) > len(stems) else []
 
 
