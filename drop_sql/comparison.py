@@ -88,7 +88,7 @@ def _sample(table: Table, length: int | None, rng: np.random.Generator) -> tuple
     if min(most, table.rows) > DRAWS[0]:
         batch = table.draw(DRAWS[1])
     order = np.argsort(batch.positions)
-    rows = order[np.sort(rng.permutation(len(order))[:most])]
+    rows = order[np.sort(rng.permutation(len(order))[: min(most, DRAWS[1])])]
     return batch.take(rows), _classes(batch.labels, len(order))[rows]
 
 

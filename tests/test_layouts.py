@@ -10,6 +10,7 @@ WIDE = "i * 1.5 AS t0, i % 3 AS t1, sin(i) AS t2 FROM range(6) r(i)"
 LONG = "(i % 2)::FLOAT * i AS value FROM range(12) r(i) ORDER BY hash(i)"
 TABLES = {
     "wide": (f"SELECT i AS id, i % 2 AS label, {WIDE}", 6, [1.5, 1, 0.84147]),
+    "wide, in alphabetical order": ("SELECT i t1, 7 t10, -i t2 FROM range(4) r(i)", 4, [1, -1, 7]),
     "wide, no id": (f"SELECT i AS patient, current_date AS day, {WIDE}", 6, [1.5, 1, 0.84147]),
     "wide, named": ('SELECT i row_id, i a, 2 "b\'""", \'x\' series FROM range(4) r(i)', 4, [1, 2]),
     "long": (f"SELECT i // 4 AS sensor, i % 4 AS t, {LONG}", 3, [0, 5, 0, 7]),

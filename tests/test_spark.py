@@ -66,7 +66,7 @@ def spark(folder, duck):
                 pq.write_table(table[part::files], folder / name / f"{part}.parquet")
             session.read.parquet(str(folder / name)).createTempView(name)
             duck.execute(f"CREATE TABLE {name} AS FROM '{folder / name}/*.parquet'")
-        rows(duck, "CALL drop_fit('big')")
+        rows(duck, "CALL drop_fit('big', missing := 'skip')")
         rows(duck, "CALL drop_export('big', ?)", str(folder / "big.parquet"))
         ds.import_model(ds.register(session), folder / "big.parquet")
         yield session
@@ -241,3 +241,30 @@ def test_results_survive_a_killed_executor(spark, duck, tmp_path, job):
         np.testing.assert_array_equal(found.model.components, calm.model.components)
     else:
         assert_same_neighbours(found, rows(duck, "FROM drop_knn_join('big', 'small', k := 3)"))
+
+
+def test_a_gap_is_an_error_by_default(spark):
+    with pytest.raises(drop_sql.DropError, match=r"\(id 41\) has a gap.*missing='skip'"):
+        ds.fit(spark, "small", model="strict")
+    spark.table("small").where("id < 40").createTempView("clean")
+    ds.fit(spark, "clean", model="strict")
+    for frame in (
+        spark.sql("SELECT drop_project(series, 'strict') FROM single"),
+        ds.knn_join(spark, "strict", "clean", source="single"),
+    ):
+        with pytest.raises(PythonException, match="has a gap"):
+            frame.collect()
+
+
+def test_channels_and_a_refit_that_keeps_its_version(spark):
+    channels = "array(slice(series, 1, 16), slice(series, 17, 16)) AS series"
+    for count in (9_000, 9_003):
+        spark.sql(f"SELECT id, {channels} FROM big WHERE id < {count}").createOrReplaceTempView("c")
+        fitted = ds.fit(spark, "c", k=D)
+        assert (fitted.ref, fitted.model.rows_total) == ("c@1", count)
+    assert ds.fit(spark, "c", k=D, refit=True).ref == "c@2"
+    rebuilt = "drop_reconstruct_channels(drop_project(series, 'c'), 'c@2')"
+    [(series, found)] = spark.sql(f"SELECT series, {rebuilt} FROM c WHERE id = 5").collect()
+    np.testing.assert_allclose(found, series, atol=1e-4)
+    [near] = ds.knn_join(spark, "c", spark.table("c").where("id = 5"), 1).collect()
+    assert tuple(near) == (5, 5, 0, 1)

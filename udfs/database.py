@@ -13,11 +13,9 @@ FINE_TICK, COARSE_TICK = 0.02, 2.0
 # Run on each link, as it is asked in every statement and planning is nine tenths of its cost.
 # Updates, deletes and ALTERs stay in undo buffers while any transaction may need them.
 PREPARE = """PREPARE look AS
-    SELECT NULL, NULL, memory_usage_bytes + temporary_storage_bytes, NULL, NULL,
-           current_transaction_id()
+    SELECT NULL, NULL, memory_usage_bytes + temporary_storage_bytes, NULL, NULL
     FROM duckdb_memory() WHERE tag = 'TRANSACTION'
-    UNION ALL SELECT database_name, type, database_oid, readonly, path, NULL
-    FROM duckdb_databases()"""
+    UNION ALL SELECT database_name, type, database_oid, readonly, path FROM duckdb_databases()"""
 
 
 class Database(NamedTuple):
@@ -45,12 +43,12 @@ class Database(NamedTuple):
 def look(statement: Statement, name: str) -> Database:
     with statement.session.link_lock:
         found = {row[0]: row[1:] for row in statement.link.execute("EXECUTE look").fetchall()}
-    type, oid, readonly, path, _ = found.get(name, (None, 0, False, None, None))
-    _, undo_bytes, _, _, now = found[None]
+    type, oid, readonly, path = found.get(name, (None, 0, False, None))
     if type != "duckdb" or (path and not readonly and not _logs_commits(statement, name, path)):
         path = None
-    first_seen = statement.session.first_seen.setdefault(oid, now)
-    return Database(oid, readonly, path, undo_bytes == 0, first_seen)
+    if oid not in (first_seen := statement.session.first_seen):
+        first_seen[oid] = statement.ask("SELECT current_transaction_id()")[0][0]
+    return Database(oid, readonly, path, found[None][1] == 0, first_seen[oid])
 
 
 def _logs_commits(statement: Statement, name: str, path: str) -> bool:

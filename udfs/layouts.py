@@ -1,12 +1,13 @@
 """What to tell a user whose table has no series: the view that would make them."""
 
 import re
+from contextlib import suppress
 
 from drop_sql.columns import is_number
 from drop_sql.errors import BadSource
 
 from . import quoting
-from .files import headings
+from .files import headings, order
 
 _VALUES = ("value", "val", "v", "y", "reading", "measurement")
 _FEW = 4  # measures that a long table may have; with more it is taken for a wide one
@@ -112,6 +113,10 @@ def _as_wide(sql: str, columns: dict[str, str]) -> tuple[str, str] | None:
         kept.insert(0, "row_number() OVER () - 1 AS id")
     exclude = f" EXCLUDE ({', '.join(map(quoting.name, others))})" if others else ""
     series = f"list_value(UNPACK(COLUMNS(*{exclude})::DOUBLE))"
+    with suppress(BadSource):  # an order that may be meant stays, as the advice shows its ends
+        ordered = [samples[p] for p in order.in_order(list(range(len(samples))), samples, None)]
+        if ordered != samples:
+            samples, series = ordered, f"[{', '.join(map(quoting.name, ordered))}]::DOUBLE[]"
     return (
         f"if its {len(samples):,} columns from '{samples[0]}' to '{samples[-1]}' are the samples",
         f"SELECT {', '.join(kept)}, {series} AS series FROM {sql}",

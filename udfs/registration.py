@@ -163,9 +163,9 @@ def recover(path: str, config: dict[str, Any]) -> None:
         raise DropError("the log calls a drop_ function on rows, and cannot be replayed")
 
     with duckdb.connect(config=config) as con:
-        register(con, persist=False)  # for macros that are stored in the database
         for name, returns in transform.RETURNS.items():
             _create(con, name, refuse, returns)
+        register(con, persist=False)  # for macros that are stored in the database
         con.execute(f"ATTACH {quoting.literal(path)} AS recovered; CHECKPOINT recovered")
 
 
