@@ -122,7 +122,7 @@ def test_equal_rows_need_one_component(method, target, count):
 @pytest.mark.parametrize("scale", [1e-150, 1e150])
 def test_scale_changes_nothing_and_null_series_are_skipped(method, scale):
     x = np.vstack([walks(80, 30), np.full((3, 30), np.nan)])
-    plain, model = drop_sql.fit(x, method=method), drop_sql.fit(x * scale, method=method)
+    plain, model = (drop_sql.fit(y, method=method, missing="skip") for y in (x, x * scale))
     assert (model.k, model.rows_skipped) == (plain.k, 3)
     np.testing.assert_allclose(model.variance_ratio, plain.variance_ratio, atol=1e-5)
 

@@ -153,7 +153,8 @@ def test_scale_changes_only_the_units(method, power):
 
 
 def test_a_null_series_has_no_place_and_moves_nobody(con):
-    fit(con, walks(40, 3))
+    create(con, "t", walks(40, 3))
+    rows(con, "CALL drop_fit('t', missing := 'skip')")
     sql = "FROM drop_embed('t', clusters := 2) ORDER BY id"
     before = rows(con, sql)
     con.execute("INSERT INTO t VALUES (40, NULL), (41, [1, NULL, 2]), (42, [1, 1 / 0, 2])")

@@ -253,7 +253,7 @@ def test_reconstruction_inverts_projection_but_for_the_residual():
     np.testing.assert_allclose(model.residual(x), missed, atol=1e-4)
 
 
-@pytest.mark.parametrize("bad", [[1, 2, 3], "abc", np.zeros((2, 2, 2)), [["a"], ["b"]], None])
+@pytest.mark.parametrize("bad", [[1, 2, 3], "abc", np.zeros((2,) * 4), [["a"], ["b"]], None])
 def test_what_is_not_rows_of_numbers_is_refused(bad):
     with pytest.raises(drop_sql.DropError, match="a series a row"):
         drop_sql.fit(bad)
@@ -271,7 +271,7 @@ def test_a_row_gives_the_same_bits_in_any_batch(dtype):
 def test_a_long_batch_is_projected_in_parts(monkeypatch):
     x = walks(1_000, 40)
     x[::7, 3] = np.nan
-    model = drop_sql.fit(x)
+    model = drop_sql.fit(x, missing="skip")
     whole = model.project(x)
     monkeypatch.setattr("drop_sql.model.PART", 99)
     np.testing.assert_array_equal(model.project(x), whole)

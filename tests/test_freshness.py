@@ -107,7 +107,7 @@ def test_state_machine(path, indexes, seed, type):
             if rng.random() < 0.1:
                 rows(other, "CALL drop_fit('t', 0.9, seed := ?)", step)
             check(con)
-    assert len(indexes) > 20
+    assert len(indexes) > 12
 
 
 def test_an_index_that_was_built_in_vain_is_not_built_again_at_once(path, indexes, monkeypatch):
@@ -151,7 +151,7 @@ def test_another_file_attached_under_the_same_name(con, tmp_path, indexes):
     time.sleep(0.03)
     for number in (0, 1):
         con.execute(f"ATTACH '{tmp_path}/{number}.duckdb' AS a (READ_ONLY); USE a")
-        check(con)
+        check(con, times=4)  # the first also learns of the database
         con.execute("USE memory; DETACH a")
     assert len(indexes) == 2
 

@@ -105,7 +105,8 @@ def test_a_search_fails_exactly_when_a_bad_row_passes_its_filter(
 def test_a_table_of_nearly_nothing_but_nulls_is_fitted(con, normalize):
     con.execute(
         """CREATE TABLE t AS SELECT i AS id,
-        CASE WHEN i % 33333 = 0 THEN [sin(i), cos(i), i % 7] END AS series FROM range(1000000) r(i)"""
+        CASE WHEN i % 33333 = 0 THEN [sin(i), cos(i), i % 7] END AS series
+        FROM range(1000000) r(i)"""
     )
     fit = record(con, "CALL drop_fit('t', normalize := ?)", normalize)
     assert fit["d"] == 3 and fit["tlb"] >= 0.98

@@ -14,10 +14,12 @@ NUMBERED = f"SELECT i AS id, [i, sin(i)] AS series FROM range({ROWS}) r(i)"
 SPARSE = f"SELECT i // 64 AS id, [i // 64, i % 64] AS series FROM range({64 * ROWS}) r(i)"
 SOURCES = {
     "a table": f"CREATE TABLE s AS {NUMBERED}",
-    "uncommitted rows": f"CREATE TABLE s AS {NUMBERED} LIMIT 9; BEGIN; INSERT INTO s {NUMBERED} OFFSET 9",
-    "a table of mostly deleted rows": f"CREATE TABLE s AS {SPARSE}; DELETE FROM s WHERE series[2] > 0",
+    "uncommitted rows": f"""CREATE TABLE s AS {NUMBERED} LIMIT 9;
+        BEGIN; INSERT INTO s {NUMBERED} OFFSET 9""",
+    "mostly deleted rows": f"CREATE TABLE s AS {SPARSE}; DELETE FROM s WHERE series[2] > 0",
     "a selective view": f"CREATE VIEW s AS FROM ({SPARSE}) WHERE series[2] = 0",
-    "a grouped view": f"CREATE VIEW s AS SELECT id, min(series) AS series FROM ({NUMBERED}) GROUP BY id",
+    "a grouped view": f"""CREATE VIEW s AS
+        SELECT id, min(series) AS series FROM ({NUMBERED}) GROUP BY id""",
     "files": f"""COPY (SELECT *, id // 999 AS part FROM ({NUMBERED})) TO 'p'
         (FORMAT parquet, PARTITION_BY part); CREATE VIEW s AS FROM 'p/*/*.parquet'""",
     "thin batches": "CREATE VIEW s AS FROM thin",

@@ -19,7 +19,7 @@ def test_a_scaled_table_has_the_same_answers(waves, power, normalize):
         rows(waves, "CALL drop_fit(?, normalize := ?)", name, normalize)
     for sql in (
         "SELECT id, distance / $1 FROM drop_knn('{0}', (SELECT series FROM {0} WHERE id = 0))",
-        "SELECT id, distance / $1 FROM drop_within('{0}', (SELECT series FROM {0} LIMIT 1), $1 / 2)",
+        "SELECT id, distance / $1 FROM drop_within('{0}', (SELECT series FROM {0} LIMIT 1), $1/2)",
         "SELECT id, distance / $1 FROM drop_knn_join('{0}', k := 2)",
         "SELECT id, distance / $1 FROM drop_knn_join('{0}', '{0}', 2, exact := false)",
         "SELECT coalesce(cluster, -1), is_core::INT FROM drop_dbscan('{0}', 0.3::DOUBLE * $1)",

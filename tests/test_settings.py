@@ -37,7 +37,8 @@ TABLES = f"""{WAVES}
         first(series) OVER (PARTITION BY id // 8 ORDER BY t.id)::FLOAT[24] AS series
     FROM t WHERE id < 200 ORDER BY t.id;
     CREATE TABLE z AS SELECT to_timestamp(-4e9 + id * 1e7) AS id, series FROM t WHERE id < 200;
-    CREATE TABLE big AS SELECT id + 2000 * range AS id, [v * (1 + range / 9) FOR v IN series] AS series
+    CREATE TABLE big AS SELECT id + 2000 * range AS id,
+        [v * (1 + range / 9) FOR v IN series] AS series
     FROM t, range(5) ORDER BY 1;
     CREATE VIEW v AS FROM big; CREATE TABLE few AS FROM t WHERE id < 9"""
 FITTED = "SELECT * EXCLUDE (seconds) FROM"
@@ -55,7 +56,8 @@ CALLS = [
     "FROM drop_knn_join('s', k := 3)",
     "FROM drop_knn_join('s', 's', 2)",
     "FROM drop_dbscan('s', 1, 9)",
-    "SELECT drop_project(series, 't') z, drop_reconstruct(z, 't'), drop_residual(series, 't') FROM few",
+    "SELECT drop_project(series, 't') z, drop_reconstruct(z, 't') FROM few",
+    "SELECT drop_residual(series, 't') FROM few",
     "FROM drop_check('big')",
     "FROM drop_basis('É')",
     f"{FITTED} drop_trace('big')",

@@ -156,7 +156,7 @@ def test_every_type_in_json(shell):
     [
         ("SELEC 1;", "Parser Error"),
         ("SELECT 'open;", "Parser Error"),
-        ("CALL drop_fit('nothing');", "drop_fit: "),
+        ("CALL drop_fit('no.thing');", "drop_fit: "),
         (".nope", "try .help"),
         (".mode xml", "usage: .mode"),
         (".help nope", "no help for 'nope'"),

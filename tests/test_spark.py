@@ -98,8 +98,10 @@ def test_the_row_functions_equal_duckdbs(spark, duck):
 
 
 def test_a_table_that_is_read_whole_gives_duckdbs_model(spark, duck, folder):
-    ours = ds.fit(spark, "single", 0.95, normalize="z", seed=3)
-    theirs = record(duck, "CALL drop_fit('single', 0.95, normalize := 'z', seed := 3)")
+    ours = ds.fit(spark, "single", 0.95, normalize="z", missing="skip", seed=3)
+    theirs = record(
+        duck, "CALL drop_fit('single', 0.95, normalize := 'z', missing := 'skip', seed := 3)"
+    )
     assert (ours.ref, ours.model.k) == ("single@1", theirs["k"])
     assert ours.model.tlb == pytest.approx(theirs["tlb"])
     refit = ds.fit(spark, "single", k=2)
@@ -114,7 +116,7 @@ def test_a_table_that_is_read_whole_gives_duckdbs_model(spark, duck, folder):
 
 def test_a_sampled_fit_holds_and_works_in_duckdb(spark, duck, folder):
     spark.table("big").write.saveAsTable("stored")
-    fitted = ds.fit(spark, "stored", 0.97, normalize="columns")
+    fitted = ds.fit(spark, "stored", 0.97, normalize="columns", missing="skip")
     x = walks(30_000, D).astype(float)
     np.testing.assert_allclose(fitted.model.preparation.column_scale, x.std(axis=0))
     assert fitted.model.rows_total == 30_000 > fitted.model.rows_sampled
@@ -129,7 +131,7 @@ def test_a_sampled_fit_holds_and_works_in_duckdb(spark, duck, folder):
 
 @pytest.mark.parametrize("margin", [6, -20], ids=["over", "short"])
 def test_a_draw_is_uniform_exact_and_repeatable(spark, monkeypatch, margin):
-    monkeypatch.setattr("drop_sql.spark.fitting.MARGIN", margin)
+    monkeypatch.setattr("drop_sql.spark.fitting.overshot", lambda size: size + margin * 90)
     table, again = (SparkTable(spark.table("big"), 0) for _ in range(2))
     first, second = table.draw(8_192), table.draw(8_192)
     assert first.ids == again.draw(8_192).ids

@@ -156,7 +156,7 @@ def _drop_stored(cursor: duckdb.DuckDBPyConnection) -> str:
 def recover(path: str, config: dict[str, Any]) -> None:
     """Replay a database's log beside stand-ins for the row functions, and checkpoint it.
 
-    To replay an ALTER, DuckDB binds the table's CHECKs and generated columns, which may call those functions.
+    To replay an ALTER, DuckDB binds the table's CHECKs and generated columns, which may call them.
     """
 
     def refuse(*_: object) -> None:
