@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drop_sql.baselines import baseline
-from drop_sql.basis import principal, with_margin
-from drop_sql.certificate import Examiner
-from drop_sql.drop import drop
-from drop_sql.progress import Workload
-from drop_sql.sample import Pool
+from drop_sql.baselines.baseline import baseline
+from drop_sql.fitting.basis import principal, with_margin
+from drop_sql.fitting.certificate import Examiner
+from drop_sql.fitting.drop import drop
+from drop_sql.fitting.sample import Pool
+from drop_sql.fitting.tlb import least_k, measure
+from drop_sql.fitting.workload import Workload
 from drop_sql.threads import one_blas_thread
-from drop_sql.tlb import least_k, measure
 
 from .common import seconds
 

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow.parquet as pq
 
 import drop_sql
-from drop_sql.drop import drop
+from drop_sql.fitting.drop import drop
+from drop_sql.fitting.tlb import least_k, measure
 from drop_sql.threads import one_blas_thread
-from drop_sql.tlb import least_k, measure
 
 from . import published
 from .common import LARGE_UCR, as_matrix, data, database, geometric_mean, ratio, report, shown, ucr

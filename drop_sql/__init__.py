@@ -5,7 +5,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from .errors import DropError
-from .fitting import fit
+from .methods.fitting import fit
 from .model import Model
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .arithmetic import blocks, coordinates, norms, usable
 from .errors import BadSeries
 from .preparation import Preparation
-from .rows import blocks, coordinates, norms, usable
 from .series import Series
 from .threads import parallel, spans
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from . import limits
+from .arithmetic import blocks, norms, usable
 from .errors import BadRow
-from .rows import blocks, norms, usable
 from .series import Series
 
 NORMALIZE = ("none", "z", "unit", "columns")

@@ -10,38 +10,34 @@ import duckdb
 
 from drop_sql.errors import DropError
 
-from . import (
-    among,
-    catalog,
+from . import files
+from .functions import (
+    apply,
     compare,
-    database,
     dbscan,
-    embed,
-    files,
     fit,
-    jobs,
     join,
-    knn,
-    plotting,
-    prefilter,
+    maps,
+    models,
+    plots,
     quality,
-    quoting,
-    stages,
+    search,
     transfer,
-    transform,
 )
-from .planning import Plan, planners
 from .recordings import windows
-from .session import Session
-from .udf import Udf
+from .runtime import driver, job, quoting
+from .runtime.binding import Plan, planners
+from .runtime.session import Session
+from .runtime.udf import Udf
+from .sources import among, freshness, prefilter
 
 # Each has UDFS, PLANS or both.
 MODULES = (
-    *(jobs, stages, among, prefilter),
-    *(fit, transform, catalog, transfer),
-    *(knn, join, dbscan),
+    *(job, driver, among, prefilter),
+    *(fit, apply, models, transfer),
+    *(search, join, dbscan),
     *(files, windows),
-    *(compare, embed, quality, plotting),
+    *(compare, maps, quality, plots),
 )
 
 _lock = threading.Lock()
@@ -89,7 +85,7 @@ def _opened(cursor: duckdb.DuckDBPyConnection) -> Session:
         udfs += getattr(module, "UDFS", [])
     for udf in udfs:
         _create(cursor, udf.name, udf.bound(session), udf.returns, udf.arrow, udf.pure)
-    _create(cursor, "_drop_allowed", transform.allowed, "VARCHAR", pure=True)
+    _create(cursor, "_drop_allowed", apply.allowed, "VARCHAR", pure=True)
     _create(cursor, "_drop_session", lambda: number, "INTEGER")
     return session
 
@@ -123,7 +119,7 @@ def _link(session: Session, con: duckdb.DuckDBPyConnection, connection: str) -> 
     link.begin()
     link.create_function("_drop_sentinel", sentinel, [], link.sqltype("INTEGER"))
     link.rollback()
-    link.execute(database.PREPARE).fetchall()
+    link.execute(freshness.PREPARE).fetchall()
     session.links[connection] = link
     for watched in (con, sentinel):
         weakref.finalize(watched, session.forget, connection).atexit = False
@@ -163,7 +159,7 @@ def recover(path: str, config: dict[str, Any]) -> None:
         raise DropError("the log calls a drop_ function on rows, and cannot be replayed")
 
     with duckdb.connect(config=config) as con:
-        for name, returns in transform.RETURNS.items():
+        for name, returns in apply.RETURNS.items():
             _create(con, name, refuse, returns)
         register(con, persist=False)  # for macros that are stored in the database
         con.execute(f"ATTACH {quoting.literal(path)} AS recovered; CHECKPOINT recovered")

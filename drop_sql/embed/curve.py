@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.interpolate import BSpline
 
-from ..rows import norms, squares
+from ..arithmetic import norms, squares
 from .methods import Place, pca
 
 SPLINES = 16

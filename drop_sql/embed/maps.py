@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from threadpoolctl import ThreadpoolController
 
-from ..rows import twins, usable
+from ..arithmetic import twins, usable
 from ..threads import one_blas_thread, parallel, pulse, spans
 from . import curve, methods
 from .methods import Place

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import entropy, rankdata
 
-from ..rows import distances, power_of_two, usable
+from ..arithmetic import distances, power_of_two, usable
 
 PAIRS = 100_000
 BINS = 16

@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from ..rows import distances, twins
+from ..arithmetic import distances, twins
 from .bounds import Coder, Codes
 from .leaves import Leaves
-from .nearest import Nearest, id_order
-from .space import Space
+from .metric import Metric
 from .sweep import Allowed, Hits, in_two_steps, sweep
+from .topk import Nearest, id_order
 
 # Measuring a pair costs as much as bounding about this many on all their coordinates.
 MEASURE_COST = 100
@@ -60,7 +60,7 @@ class Block:
 
 
 def piloted(
-    space: Space,
+    space: Metric,
     x: np.ndarray,
     ids: pa.Array,
     need: int | None,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import blocks, coordinates, power_of_two, squares, usable
+from ..arithmetic import blocks, coordinates, power_of_two, squares, usable
 
 UNIT = 2.0**-24  # float32's relative rounding error
 TINY = 1e-30  # covers all underflow

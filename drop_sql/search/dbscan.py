@@ -7,19 +7,19 @@ import pyarrow as pa
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ..rows import distances, twins, usable
+from ..arithmetic import distances, twins, usable
 from ..threads import parallel
 from .block import Block, piloted
 from .join import parts_within
-from .nearest import id_order
-from .space import Space
+from .metric import Metric
 from .sweep import Allowed, groups, sweep
+from .topk import id_order
 
 NOISE = -1
 
 
 def dbscan(
-    space: Space, x: np.ndarray, ids: pa.Array, eps: float, min_samples: int, room: int = 2**32
+    space: Metric, x: np.ndarray, ids: pa.Array, eps: float, min_samples: int, room: int = 2**32
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each point's cluster, and whether it is a core point.
 
@@ -50,7 +50,7 @@ def dbscan(
 
 def _link(
     graph: "_Graph",
-    space: Space,
+    space: Metric,
     x: np.ndarray,
     ids: pa.Array,
     points: np.ndarray,

@@ -7,21 +7,21 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..rows import is_in
+from ..arithmetic import is_in
 from ..threads import parallel
 from .bounds import Coder, Codes
 from .leaves import Leaves
-from .nearest import Goal, most_repeats
+from .metric import Metric
+from .scan import Scan
 from .sketch import Asked, Sketch
-from .space import Space
-from .stream import Stream
 from .sweep import Allowed, Hits, groups, in_two_steps, sweep, tightened
+from .topk import Goal, most_repeats
 
 
 class Builder:
     """Codes a table of `rows` rows, which several threads may add in batches."""
 
-    def __init__(self, space: Space, rows: int) -> None:
+    def __init__(self, space: Metric, rows: int) -> None:
         self._coder, self._lock, self._count = space.coder, threading.Lock(), 0
         self._ids: list[pa.Array] = []
         self._bad = [np.empty(0, np.int64)]
@@ -89,7 +89,7 @@ class Index:
     nbytes: int
     _repeats: int | None = None
 
-    def shortlist(self, stream: Stream, among: np.ndarray | None = None) -> Shortlist | None:
+    def shortlist(self, stream: Scan, among: np.ndarray | None = None) -> Shortlist | None:
         """What `stream` must measure; None if so much that a scan is faster.
 
         `among` holds the only positions that count, in order.

@@ -3,12 +3,12 @@
 import numpy as np
 import pyarrow as pa
 
-from ..rows import usable
+from ..arithmetic import usable
 from ..threads import parallel, spans
 from .block import Block, piloted
-from .nearest import Goal, Nearest, Neighbours, apart, most_repeats, require_room, whole_ids
-from .space import Space
+from .metric import Metric
 from .sweep import Allowed, groups
+from .topk import Goal, Nearest, Neighbours, apart, most_repeats, require_room, whole_ids
 
 
 def parts_within(rows: int, d: int, room: int) -> list[slice]:
@@ -17,7 +17,7 @@ def parts_within(rows: int, d: int, room: int) -> list[slice]:
 
 
 def join(
-    space: Space,
+    space: Metric,
     x: np.ndarray,
     ids: pa.Array,
     queries: np.ndarray | None,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rows import blocks, squares
+from ..arithmetic import blocks, squares
 from .bounds import TINY, UNIT, Coder, Codes
 from .sweep import Hits
 

@@ -10,8 +10,9 @@ from typing import TypeVar
 
 import duckdb
 
+from drop_sql.udfs.runtime.progress import ERASE_RIGHT
+
 from ..errors import BadArgument, DropError
-from ..meter import ERASE_RIGHT
 from . import catalog, output, script
 
 Result = TypeVar("Result")

@@ -10,14 +10,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sf
 
-from .. import arguments, limits, names, versions
-from ..fitting import fit_table
-from ..options import Options
+from .. import arguments, limits
+from ..catalog import names, refits
+from ..catalog.record import Record
+from ..fitting.options import Options
+from ..fitting.sample import DRAWS, overshot
+from ..methods.fitting import fit_table
 from ..preparation import Moments, Preparation, merged, moments
-from ..record import Record
-from ..sample import DRAWS, overshot
-from ..table import OTHER_ROWS, Batch
-from . import models, reading
+from ..source import OTHER_ROWS, Batch
+from . import frames, models
 
 
 def fit(
@@ -39,14 +40,14 @@ def fit(
         arguments.text("source", source)
         name = names.model_name(source if model is None else model)
         last = next(reversed(models.history(spark, name)), None)
-        checked = Options(tlb, **versions.inherited(last) | options)
-        frame, relation = reading.opened(spark, "source", source)
-        columns = versions.columns(relation, last, series, id)
-        origin = reading.origin(spark, source, *columns)
-        present = versions.keepable(last, origin, arguments.flag("refit", refit))
-        table = SparkTable(reading.picked(frame, *columns), checked.seed)
+        checked = Options(tlb, **refits.inherited(last) | options)
+        frame, relation = frames.opened(spark, "source", source)
+        columns = refits.columns(relation, last, series, id)
+        origin = frames.origin(spark, source, *columns)
+        present = refits.keepable(last, origin, arguments.flag("refit", refit))
+        table = SparkTable(frames.picked(frame, *columns), checked.seed)
         fitted = fit_table(table, checked, present)
-        if last and versions.is_kept(fitted, last):
+        if last and refits.is_kept(fitted, last):
             return replace(last, model=fitted)
         return models.save(spark, Record(name, 0, origin, fitted))
 
@@ -72,13 +73,13 @@ class SparkTable:
         if len(rows) > size < self.rows:
             kept = self._rng.choice(len(rows), size, replace=False)
             rows = rows.take(np.argsort(rows["position"].to_numpy())[kept])
-        return reading.batch(rows, rows["position"].to_numpy())
+        return frames.batch(rows, rows["position"].to_numpy())
 
     def moments(self, preparation: Preparation) -> Moments:
         def summed(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             with models.blaming("fit"):
                 parts = [
-                    moments(reading.batch(b).prepared(preparation, OTHER_ROWS)) for b in batches
+                    moments(frames.batch(b).prepared(preparation, OTHER_ROWS)) for b in batches
                 ]
             if parts:
                 yield pa.record_batch({"moments": [pickle.dumps(merged(parts))]})

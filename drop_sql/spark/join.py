@@ -10,10 +10,10 @@ from pyspark.sql import types as st
 
 from .. import arguments
 from ..errors import BadArgument, BadSource
-from ..search.nearest import Goal
-from ..search.space import Space
-from . import models, reading
-from .search import Search
+from ..search.metric import Metric
+from ..search.topk import Goal
+from . import frames, models
+from .executors import Search
 
 PARCEL = 2**21  # numbers in a parcel, and about as many candidates for a block of queries
 
@@ -33,17 +33,17 @@ def knn_join(
     """`drop_knn_join`, as a lazy frame of `query_id, id, distance, rank`."""
     with models.blaming("knn_join"):
         record, goal = models.find(spark, model), Goal.checked(k, exclude)
-        space = Space(record.model, arguments.flag("exact", exact))
-        source = reading.remembered(record.origin) if source is None else source
-        frame, relation = reading.opened(spark, "source", source)
+        space = Metric(record.model, arguments.flag("exact", exact))
+        source = frames.remembered(record.origin) if source is None else source
+        frame, relation = frames.opened(spark, "source", source)
         series, id = relation.as_fitted(record.origin)
         if id is None:
             raise BadSource(f"'{relation.label}' has no id column; add one, or refit with id='…'")
-        rows = asked = reading.picked(frame, series, id)
+        rows = asked = frames.picked(frame, series, id)
         if queries is not None:
-            frame, relation = reading.opened(spark, "queries", queries)
+            frame, relation = frames.opened(spark, "queries", queries)
             series = relation.series_column(query_series or series, "query_series")
-            asked = reading.picked(frame, series, relation.column("query_id", query_id or id))
+            asked = frames.picked(frame, series, relation.column("query_id", query_id or id))
         types = asked.schema["id"].dataType, rows.schema["id"].dataType
         _require_order(types[1], goal)
     if exclude is not None:

@@ -11,10 +11,10 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql.functions import arrow_udf
 
-from .. import exports, names, routing
+from ..catalog import apply, exports, names
+from ..catalog.names import Catalog, Entry
+from ..catalog.record import Record
 from ..errors import BadSeries, DropError
-from ..names import Catalog, Entry
-from ..record import Record
 
 Shelf = dict[Entry, Record]  # oldest version first; replaced whole, never changed
 
@@ -22,7 +22,7 @@ ADVICE = "make one with drop_sql.spark.fit or drop_sql.spark.import_model"
 RETURNS = {
     "drop_project": ("array<float>", pa.list_(pa.float32())),
     "drop_reconstruct": ("array<double>", pa.list_(pa.float64())),
-    "drop_reconstruct_channels": ("array<array<double>>", routing.FORMS["channels"]),
+    "drop_reconstruct_channels": ("array<array<double>>", apply.FORMS["channels"]),
     "drop_residual": ("double", pa.float64()),
 }
 
@@ -36,7 +36,7 @@ def register(spark: SparkSession) -> SparkSession:
         shelf = _shelves.get(spark, {})
         for name in RETURNS:
             # Spark fixes a function's type now, so reconstructions have channels if all models do.
-            nested = name == "drop_reconstruct" and routing.all_have_channels(_catalog(shelf))
+            nested = name == "drop_reconstruct" and apply.all_have_channels(_catalog(shelf))
             returns, type = RETURNS["drop_reconstruct_channels" if nested else name]
             call = _row_function(name.removesuffix("_channels"), shelf, type)
             spark.udf.register(name, arrow_udf(call, returns))  # type: ignore[call-overload]
@@ -99,8 +99,8 @@ def _catalog(shelf: Shelf) -> Catalog:
 
 def _row_function(function: str, shelf: Shelf, type: pa.DataType) -> Callable[..., pa.Array]:
     def find(ref: str, length: int) -> Record:
-        entry = routing.entry(function, _catalog(shelf), ref, length)
-        nested = type == routing.FORMS["channels"]
+        entry = apply.entry(function, _catalog(shelf), ref, length)
+        nested = type == apply.FORMS["channels"]
         if function == "drop_reconstruct" and nested != bool(entry.channels):
             other, has = ("", "has no") if nested else ("_channels", "has")
             raise BadSeries(f"model '{entry.name}' {has} channels; use drop_reconstruct{other}")
@@ -109,6 +109,6 @@ def _row_function(function: str, shelf: Shelf, type: pa.DataType) -> Callable[..
     def call(series: pa.Array, model: pa.Array = None) -> pa.Array:
         refs = pa.repeat(names.LEFT_OUT, len(series)) if model is None else model.cast(pa.string())
         with blaming(function):
-            return routing.apply(function, find, series, refs).cast(type)
+            return apply.apply(function, find, series, refs).cast(type)
 
     return call

@@ -8,8 +8,8 @@ import duckdb
 from drop_sql import arguments
 from drop_sql.errors import BadSource, DropError
 
-from ..quoting import literal
-from ..session import Statement
+from ..runtime.quoting import literal
+from ..runtime.session import Statement
 from . import archives, lines, query, tables
 from .roles import Options
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from drop_sql import arguments
 from drop_sql.errors import BadSource
 
-from ..quoting import literal
+from ..runtime.quoting import literal
 from . import cells, headings, roles
 from .lines import File
 from .query import Column, Layout

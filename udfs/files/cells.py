@@ -1,6 +1,6 @@
 """SQL expressions that split a line into cells, and read a cell as a label or a number."""
 
-from ..quoting import literal
+from ..runtime.quoting import literal
 
 GAP = r"(?i:|[+-]?nan|\?|na|#?n/a|null|none)"  # How a missing sample may be written.
 CSV_QUOTED = '"(?:[^"]|"")*"'

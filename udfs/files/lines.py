@@ -11,7 +11,7 @@ from pathlib import PurePath
 
 import duckdb
 
-from ..quoting import literal
+from ..runtime.quoting import literal
 
 HEAD = 40  # The number of lines by which a file is judged, not counting tags and comments.
 LONGEST = 32_000_000  # The most bytes in a line.

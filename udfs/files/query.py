@@ -5,7 +5,7 @@ from itertools import accumulate, groupby
 
 from drop_sql.errors import BadSource
 
-from .. import quoting
+from ..runtime import quoting
 from . import cells
 from .lines import File
 

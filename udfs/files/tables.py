@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from drop_sql.errors import BadSource
 
-from ..quoting import literal
+from ..runtime.quoting import literal
 from . import cells, headings
 from .head import Head, column, decimal_mark, is_numeric, judge
 from .lines import UNUSED, File

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from drop_sql.columns import is_number
+from drop_sql.catalog.columns import is_number
 
 MICROSECOND = Fraction(1, 10**6)
 DAY = 86_400  # seconds

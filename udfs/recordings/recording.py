@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from drop_sql.columns import is_number
+from drop_sql.catalog.columns import is_number
 from drop_sql.errors import BadArgument, BadSource
 
-from .. import quoting
-from ..relations import Relation
+from ..runtime import quoting
+from ..sources.relations import Relation
 from .clocks import DAY, LONGEST, Clock, FloatClock, clock_for
 
 SHOWN = 60  # characters of an argument or a value that a message repeats

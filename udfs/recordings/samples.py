@@ -6,7 +6,7 @@ any `length` consecutive samples of one run.
 
 from fractions import Fraction
 
-from .. import quoting
+from ..runtime import quoting
 from . import spacing
 from .recording import Recording
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from drop_sql import arguments, limits
 
-from ..planning import Asking
-from ..relations import Name, look_up
-from ..session import Statement
+from ..runtime.binding import Asking
+from ..runtime.session import Statement
+from ..sources.relations import Name, look_up
 from . import samples
 from .recording import Recording, Span
 

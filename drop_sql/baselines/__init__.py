@@ -1,0 +1,1 @@
+"""The methods that DROP is compared with: PCA, SVD, FFT, PAA and random projection."""

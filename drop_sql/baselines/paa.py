@@ -1,0 +1,75 @@
+"""Piecewise aggregate approximation: the means of k segments, scaled to be orthonormal.
+
+Its bases are not nested, and k + 1 segments may keep less than k do, so each k is tried in turn.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..arithmetic import norms, squares
+from ..fitting.basis import require_room
+from ..fitting.certificate import Certificate, Examiner
+from ..fitting.result import Trace
+from ..fitting.sample import Pool
+from ..fitting.tlb import PROBE_PAIRS
+from ..threads import pulse
+
+
+def segments(k: int, d: int) -> np.ndarray:
+    require_room(k, d)
+    sizes, weights = np.diff(_edges(k, d)), np.zeros((k, d))
+    weights[np.repeat(np.arange(k), sizes), np.arange(d)] = np.repeat(sizes**-0.5, sizes)
+    return weights
+
+
+def fewest_segments(
+    examiner: Examiner, target: float, trace: Trace
+) -> tuple[np.ndarray, Certificate]:
+    pool, d = examiner.pool, examiner.pool.rows.shape[1]
+    for attempt, (k, tlb) in enumerate(_candidates(pool, target, examiner.workload.slack), 1):
+        # These shares of the risk add up to less than all of it, however many attempts there are.
+        own = Examiner(pool, 1 - examiner.risk / (attempt * (attempt + 1)), examiner.workload)
+        weights = segments(k, d)
+        if certificate := own.certify(weights, target):
+            return weights, _of_all_segments(certificate, weights, examiner)
+        trace.add(pool.total, None, tlb, "widen")
+    weights = segments(d, d)
+    return weights, examiner.report(weights)
+
+
+def _edges(k: int, d: int) -> np.ndarray:
+    """Where k does not divide d, the segments' lengths differ by one."""
+    return np.arange(k + 1) * d // k
+
+
+def _candidates(pool: Pool, target: float, slack: float) -> Iterator[tuple[int, float]]:
+    """Each k below d that a few pairs do not rule out, and its TLB on them."""
+    a, b = pool.pairs(PROBE_PAIRS)
+    with np.errstate(invalid="ignore", over="ignore"):
+        difference = pool.rows[a].astype(np.float64) - pool.rows[b]
+    length = norms(difference)
+    good = np.isfinite(length) & (length > 0)
+    if not good.any():
+        yield 1, 1.0
+        return
+    # With running sums, a segment costs one subtraction whatever its length.
+    sums = np.pad((difference[good] / length[good, None]).T, ((1, 0), (0, 0))).cumsum(axis=0)
+    k, d = 1, difference.shape[1]
+    while k < d and target < 1:
+        pulse()
+        require_room(k, d)
+        edges = _edges(k, d)
+        ratio = np.sqrt(squares(np.diff(sums[edges], axis=0).T / np.sqrt(np.diff(edges))))
+        if ratio.mean() + 3 * ratio.std() / np.sqrt(len(ratio)) >= target:
+            yield k, float(ratio.mean())
+        k += max(int(slack * k), 1)
+
+
+def _of_all_segments(shown: Certificate, weights: np.ndarray, examiner: Examiner) -> Certificate:
+    """The first few segments may have sufficed, but PAA has them all, which keep no less."""
+    if shown.k == len(weights):
+        return shown
+    whole = examiner.report(weights)
+    curve = np.append(shown.curve, np.maximum(whole.curve[shown.k :], shown.curve[-1]))
+    return Certificate(whole.k, curve, shown.low, max(shown.high, whole.high))

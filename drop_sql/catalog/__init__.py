@@ -1,0 +1,1 @@
+"""Named models: their versions, their stored row, and applying them by name."""

@@ -1,0 +1,229 @@
+"""A stored model as one Arrow row: the format of `drop_sql.models` and of exported files."""
+
+import zlib
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from ..errors import DamagedModel
+from ..model import Model, Round
+from ..preparation import Preparation
+from ..series import single, to_arrow
+
+FORMAT = 2
+
+Part = TypeVar("Part")
+
+_TEXT, _INT, _BIG, _REAL = pa.string(), pa.int32(), pa.int64(), pa.float64()
+_VECTOR, _MATRIX, _NAMES = pa.list_(_REAL), pa.list_(pa.list_(_REAL)), pa.list_(_TEXT)
+
+# A column holds the attribute of its name of the record, its origin, its model or its preparation.
+_FORMAT_1 = {
+    "format": _INT,
+    "model": _TEXT,
+    "version": _INT,
+    "source": _TEXT,
+    "source_database": _TEXT,
+    "source_schema": _TEXT,
+    "source_name": _TEXT,
+    "series_column": _TEXT,
+    "id_column": _TEXT,
+    "method": _TEXT,
+    "d": _INT,
+    "k": _INT,
+    "target": _REAL,
+    "confidence": _REAL,
+    "tlb": _REAL,
+    "tlb_low": _REAL,
+    "tlb_high": _REAL,
+    "rows_total": _BIG,
+    "rows_sampled": _BIG,
+    "rows_skipped": _BIG,
+    "rounds": _INT,
+    "seconds": _REAL,
+    "normalize": _TEXT,
+    "missing": _TEXT,
+    "resample": pa.bool_(),
+    "spread": _REAL,
+    "column_mean": _VECTOR,
+    "column_scale": _VECTOR,
+    "mean": _VECTOR,
+    "components": _MATRIX,
+    "search_components": _MATRIX,
+    "variance_ratio": _VECTOR,
+    "tlb_curve": _VECTOR,
+    "trace": pa.list_(pa.struct(zip(Round._fields, (_INT, _BIG, _INT, _REAL, _REAL, _TEXT)))),
+    "checksum": _BIG,
+}
+_FORMAT_2 = {
+    "channels": _INT,
+    "seed": _BIG,
+    "workload": _TEXT,
+    "cost": _VECTOR,
+    "mean_residual": _REAL,
+    "source_parents": _NAMES,
+}
+# Room in format 2 for models of a recording's windows, and of one group of rows. This release
+# leaves these NULL, and refuses a model that has them.
+_RESERVED = {
+    "value_columns": _NAMES,
+    "time_column": _TEXT,
+    "per_columns": _NAMES,
+    "step": _BIG,
+    "every": _TEXT,
+    "max_gap": _TEXT,
+    "group_column": _TEXT,
+    "group_value": _TEXT,
+}
+SCHEMA = pa.schema(_FORMAT_1 | _FORMAT_2 | _RESERVED)
+
+# The checksum goes over these in this order, which stored models have fixed.
+_SETTINGS = (
+    *("method", "k", "target", "confidence", "tlb_low", "tlb_high", "spread"),
+    *("d", "normalize", "missing", "resample"),
+)
+_ARRAYS = [name for name, type in _FORMAT_1.items() if type in (_VECTOR, _MATRIX)]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a model's rows are."""
+
+    source: str  # as the user wrote it
+    source_database: str | None  # None: the one that holds the model, whatever its name now
+    source_schema: str | None  # None: `source_name` is a file or a Python variable
+    source_name: str | None  # None: a CTE, which cannot be found again
+    series_column: str
+    id_column: str | None
+    source_parents: list[str] | None = None  # the schemas around a nested `source_schema`
+
+    def same_as(self, other: "Origin") -> bool:
+        """Whether both are the same columns of one source, however it was spelled."""
+        return vars(self) | {"source": None} == vars(other) | {"source": None}
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """One version of a named model."""
+
+    name: str
+    version: int
+    origin: Origin
+    model: Model
+
+    @property
+    def ref(self) -> str:
+        """The name of this very version, as in 'ecg@1'."""
+        return f"{self.name}@{self.version}"
+
+    @property
+    def format(self) -> int:
+        """A model keeps the format that it was fitted in, which lacks what later ones added."""
+        return 1 if self.model.mean_residual is None else FORMAT
+
+    def same_as(self, other: "Record") -> bool:
+        """Whether a refit changed nothing but the timings."""
+        mine, theirs = self._values, other._values
+        return (
+            self.origin.same_as(other.origin)
+            and all(
+                mine[name] == theirs[name]
+                for name in (*_SETTINGS, "rows_total", "channels", "seed", "workload", "cost")
+            )
+            and all(np.array_equal(mine[name], theirs[name]) for name in _ARRAYS)
+        )
+
+    def to_arrow(self) -> pa.Table:
+        """A table of one row in `SCHEMA`."""
+        row = {name: self._values[name] for name in _columns(self.format)}
+        row["checksum"] = self._checksum()
+        return pa.table([_cell(row.get(field.name), field.type) for field in SCHEMA], schema=SCHEMA)
+
+    @classmethod
+    def from_arrow(cls, table: pa.Table, label: str) -> "Record":
+        """Read the first row of `table`, in any format. `label` names it in errors."""
+        try:
+            require_format(format := table["format"][0].as_py(), label)
+            if format > 1 and any(table[name][0].is_valid for name in _RESERVED):
+                raise DamagedModel(
+                    f"{label} is of a kind that a later release made; upgrade drop-sql"
+                )
+            row = {name: _value(name, single(table[name])) for name in _columns(format)}
+            record = _from_values(row)
+            whole = None not in (record.name, record.version, record.origin.series_column)
+            derived = ("format", "rounds", "rows_sampled", "tlb")
+            agrees = all(record._values[name] == row[name] for name in derived)
+            if whole and agrees and record._checksum() == row["checksum"]:
+                return record
+        except DamagedModel:
+            raise
+        except (ValueError, TypeError, KeyError, IndexError, AttributeError, pa.ArrowException):
+            pass
+        raise DamagedModel(f"{label} was edited or damaged; restore it, or delete it and fit again")
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        own = {"model": self.name, "checksum": None}
+        parts = self, self.origin, self.model, self.model.preparation
+        return own | {
+            name: next(getattr(part, name) for part in parts if hasattr(part, name))
+            for name in _columns(FORMAT)
+            if name not in own
+        }
+
+    def _checksum(self) -> int:
+        """Of all that decides a result, so that an edit by hand is noticed."""
+        settings = [*_SETTINGS, *(_FORMAT_2 if self.format > 1 else ())]
+        found = zlib.crc32(repr([self._values[name] for name in settings]).encode())
+        for array in map(self._values.get, _ARRAYS):
+            if array is not None:
+                found = zlib.crc32(np.ascontiguousarray(array, "<f8").ravel().data, found)
+        return found
+
+
+def require_format(found: object, label: str) -> None:
+    """Refuse a model from a later release."""
+    if found not in range(1, FORMAT + 1):
+        raise DamagedModel(
+            f"{label} has format {found} and this release reads formats up to {FORMAT}; "
+            "upgrade drop-sql"
+        )
+
+
+def _columns(format: int) -> list[str]:
+    return [*_FORMAT_1, *(_FORMAT_2 if format > 1 else ())]
+
+
+def _cell(value: Any, type: pa.DataType) -> pa.Array:
+    if not isinstance(value, np.ndarray):
+        return pa.array([value], type)
+    inner = to_arrow(value) if value.ndim == 2 else pa.array(value)
+    return pa.ListArray.from_arrays([0, len(inner)], inner)
+
+
+def _value(name: str, column: pa.Array) -> Any:
+    cell = column[0]
+    if not cell.is_valid or name not in _ARRAYS:
+        return cell.as_py()
+    flat = cell.values if _FORMAT_1[name] == _VECTOR else cell.values.flatten()
+    return flat.to_numpy().astype(np.float64, copy=False)
+
+
+def _from_values(stored: dict[str, Any]) -> Record:
+    # Format 1 counts as fitted with the default seed and workload.
+    row: dict[str, Any] = dict.fromkeys(_FORMAT_2) | {"seed": 0, "workload": "knn"} | stored
+
+    def made(part: type[Part]) -> Part:
+        return part(**{field.name: row[field.name] for field in fields(part)})  # type: ignore[arg-type]
+
+    d, k = row["d"], row["k"]
+    row["preparation"] = made(Preparation)
+    row["mean"] = row["mean"].reshape(d)
+    row["weights"] = np.concatenate(
+        [row["components"].reshape(k, d), row["search_components"].reshape(-1, d)]
+    )
+    row["trace"] = [Round(**round) for round in row["trace"]]
+    return Record(row["model"], row["version"], made(Origin), made(Model))

@@ -1,0 +1,120 @@
+"""Whether a model still fits a table: `drop_check`'s report, and when a refit keeps a version."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arithmetic import blocks, norms, usable
+from ..model import Model
+from ..preparation import Preparation
+from ..source import Table
+from ..threads import parallel
+from .options import Options
+from .sample import Pool, pool_of
+from .tlb import FIRST_LOOK, MOST_PAIRS, Evidence, look
+
+ROUNDING = 1e-6  # of a TLB, or of a residual beside the spread, that is measured in float32
+GROWTH = 1.1  # of the mean residual, past which a refit makes a new version
+
+
+class Check(NamedTuple):
+    """A model's TLB on today's rows."""
+
+    tlb: float
+    tlb_low: float
+    tlb_high: float
+    target: float  # for a model of fixed k, the TLB that its fit could promise
+    holds: bool
+
+
+def check_table(table: Table, model: Model, subject: str) -> Check:
+    """The model's TLB on any table. `subject` names the model in errors."""
+    pool = pool_of(table.draw, table.rows, model.preparation, 2**63, subject)  # no fit's seed
+    pool.sample(2)
+    tlb, low, high = _interval(look(pool, model.components), model)
+    target = model.target or model.tlb_low
+    return Check(tlb, low, high, target, high >= target - ROUNDING)
+
+
+def is_fitted_as(model: Model, options: Options, preparation: Preparation) -> bool:
+    """Whether `model` came from these options, and from series of this shape."""
+    same = ("method", "target", "confidence", "seed", "workload")
+    steps = ("d", "channels", "normalize", "missing", "resample")
+    return (
+        all(getattr(model, name) == getattr(options, name) for name in same)
+        and all(getattr(model.preparation, name) == getattr(preparation, name) for name in steps)
+        and options.k in (None, model.k)
+        and model.cost == options.polynomial
+    )
+
+
+def kept(model: Model, pool: Pool) -> Model | None:
+    """The model with today's figures, if its TLB meets the target and its residual has not grown.
+
+    TLB alone would miss a shifted baseline, which changes no distance between rows.
+    """
+    rows, dealt = pool.sample(model.rows_sampled)
+    residual = mean_residual(pool, model.mean, model.components)
+    if residual > GROWTH * _residual_at_fit(model) + ROUNDING * model.spread:
+        return None
+    if model.tlb_low == 1 and model.k < model.d and not _spans(model, pool):
+        return None
+    # Where k was fixed, the share of distance that is lost may grow as much as the residual.
+    target = (model.target or 1 - GROWTH * (1 - model.tlb_low)) - ROUNDING
+    evidence = look(pool, model.components, count := FIRST_LOOK)
+    tlb, low, high = _interval(evidence, model)
+    # A fit leaves little margin, so a few pairs may fall short of the target by chance alone.
+    while tlb < target <= high and (count := 4 * count) <= MOST_PAIRS:
+        evidence += look(pool, model.components, count)
+        tlb, low, high = _interval(evidence, model)
+    if tlb < target:
+        return None
+    return replace(
+        model,
+        tlb_curve=evidence.mean,
+        tlb_low=low,
+        tlb_high=high,
+        rows_total=pool.total,
+        rows_skipped=dealt - len(rows),
+    )
+
+
+def mean_residual(pool: Pool, mean: np.ndarray, components: np.ndarray) -> float:
+    """Over the pool's first draw, so that two measurements differ by the table and not by luck."""
+    x = pool.first_draw
+    # The mean in two parts, so that float32 rows far from 0 lose no digits by subtracting it.
+    near = mean.astype(x.dtype)
+    rest, weights = (mean - near).astype(x.dtype), components.astype(x.dtype)
+
+    def residuals(block: slice) -> np.ndarray:
+        with np.errstate(invalid="ignore", over="ignore"):
+            centred = x[block] - near
+            centred -= rest
+            centred -= centred @ weights.T @ weights
+            return norms(centred)
+
+    found = np.concatenate(parallel(residuals, blocks(len(x), x.shape[1] // 2)))
+    found = np.sort(found[np.isfinite(found)])  # rows arrive in any order, and sums depend on it
+    return float(found.mean()) if len(found) else 0.0
+
+
+def _residual_at_fit(model: Model) -> float:
+    """Format 1 stored none, but its share of lost variance gives the root mean square."""
+    if model.mean_residual is not None:
+        return model.mean_residual
+    return model.spread * max(1 - model.variance_ratio.sum(), 1 - model.tlb**2, 0) ** 0.5
+
+
+def _spans(model: Model, pool: Pool) -> bool:
+    """Whether a lossless basis holds every row. No sample could show that."""
+    while pool.grow():
+        pass
+    x = pool.rows[usable(pool.rows)]
+    return pool.whole and model.left_out(x).max() <= 100 * ROUNDING * model.spread
+
+
+def _interval(evidence: Evidence, model: Model) -> tuple[float, float, float]:
+    """The TLB of the whole basis, and its two bounds."""
+    risk = (1 - model.confidence) / 2
+    return float(evidence.mean[-1]), float(evidence.low(risk)[-1]), float(evidence.high(risk)[-1])

@@ -1,0 +1,47 @@
+"""What a fitting method hands back, and the rounds that it took."""
+
+import logging
+from time import perf_counter
+from typing import NamedTuple
+
+from ..model import Round
+from ..threads import pulse
+from .basis import Basis
+from .certificate import Certificate
+
+log = logging.getLogger("drop_sql")
+
+
+class Outcome(NamedTuple):
+    basis: Basis  # the certificate's k components, then any that are kept for search
+    certificate: Certificate
+    trace: list[Round]
+    rows_skipped: int
+
+
+def kept_width(k: int) -> int:
+    """Search prunes far better with some components beyond the k that the model shows."""
+    return max(k, min(max(2 * k, 32), 96))
+
+
+class Trace:
+    def __init__(self) -> None:
+        self._rounds: list[Round] = []
+        self._began = perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        """Since the last round ended."""
+        return perf_counter() - self._began
+
+    def add(self, rows: int, k: int | None, tlb: float, decision: str) -> None:
+        self._rounds.append(Round(len(self._rounds) + 1, rows, k, tlb, self.seconds, decision))
+        log.info("round %d: %d rows, k = %s, TLB = %.4f, %.3f s: %s", *self._rounds[-1])
+        pulse()
+        self._began = perf_counter()
+
+    def finish(self, basis: Basis, certificate: Certificate, rows: int, usable: int) -> Outcome:
+        """End with a round that sampled `rows`, of which `usable` were not NULL series."""
+        basis = basis.first(kept_width(certificate.k)).finished()
+        self.add(rows, certificate.k, float(certificate.curve[-1]), "stop")
+        return Outcome(basis, certificate, self._rounds, rows - usable)

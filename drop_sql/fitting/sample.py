@@ -1,0 +1,180 @@
+"""Step 1 of DROP: sample rows, and pairs of rows, uniformly from the whole table."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .. import limits
+from ..arithmetic import blocks, norms, twins, usable
+from ..errors import BadSeries
+from ..preparation import Preparation
+from ..source import Batch
+
+DRAWS = (8_192, 32_768, 262_144)  # rows read from the table at a time, while more are needed
+
+# Reads that many rows uniformly, or all there are: their positions in the table, and the rows.
+Draw = Callable[[int], tuple[np.ndarray, np.ndarray]]
+Pairs = tuple[np.ndarray, np.ndarray]
+
+
+def overshot(size: int) -> float:
+    """How many rows to aim for with a coin toss a row, so as hardly ever to get under `size`."""
+    return size + 6 * size**0.5
+
+
+def require_two(found: int, dealt: int, total: int) -> None:
+    if found < 2:
+        among = f"{total:,} rows" if dealt >= total else f"{dealt:,} sampled rows"
+        raise BadSeries(
+            f"needs at least 2 usable series and found {found} in {among}; "
+            "a NULL series does not count, nor one with a gap under missing := 'skip'"
+        )
+
+
+class Pool:
+    """The rows read so far, dealt out as if each deal came from the whole table.
+
+    A deal picks slots in a table of `total` rows. Slots dealt before keep their rows, and a new
+    slot gets the next unused row of the shuffled pool, so one read serves many independent deals.
+    """
+
+    def __init__(self, draw: Draw, total: int, rng: np.random.Generator) -> None:
+        self.total, self.rng = total, rng
+        self._draw, self._sizes = draw, [*DRAWS[1:], total]
+        self._positions, self.rows = draw(DRAWS[0])
+        if total <= DRAWS[0] or len(self.rows) > total:
+            self.total = len(self.rows)  # a view may change between its count and its rows
+        self._order = self._shuffled(self._positions)
+        self._used = 0
+        # The same seed draws nearly the same rows first from a table that has changed little.
+        self.first_draw = self.rows
+
+    @classmethod
+    def holding(cls, rows: np.ndarray, rng: np.random.Generator) -> "Pool":
+        """A pool of a whole table."""
+        return cls(lambda _: (np.arange(len(rows)), rows), len(rows), rng)
+
+    @property
+    def whole(self) -> bool:
+        return len(self.rows) >= self.total
+
+    @property
+    def spare(self) -> float:
+        """How many rows can be dealt without another read."""
+        return np.inf if self.whole else len(self.rows) - self._used
+
+    def grow(self) -> bool:
+        """Read more rows; False if there are no more, or no room for them."""
+        if self.whole or not self._sizes:
+            return False
+        size = self._sizes.pop(0)
+        while size <= len(self.rows):
+            size = self._sizes.pop(0)
+        if min(size, self.total) * self.rows.shape[1] > limits.SAMPLE // 2:
+            return False
+        positions, rows = self._draw(size)
+        if size >= self.total:
+            self._positions, self.rows, self._order = positions, rows, self._shuffled(positions)
+            self.total = len(rows)
+            return True
+        new = np.flatnonzero(~np.isin(positions, self._positions))
+        self._order = np.concatenate([self._order, len(self.rows) + self._shuffled(positions[new])])
+        self._positions = np.concatenate([self._positions, positions[new]])
+        self.rows = np.concatenate([self.rows, rows[new]])
+        return len(new) > 0
+
+    def sample(self, count: int) -> tuple[np.ndarray, int]:
+        """About `count` usable rows, none twice, and how many were dealt to find them."""
+        asked = count
+        while True:
+            dealt = self._deal(min(asked, self.total), again=False)  # may grow `self.rows`
+            rows = self.rows[dealt]
+            good = usable(rows)
+            if 2 * good.sum() >= count or len(rows) < asked or asked >= self.total:
+                require_two(int(good.sum()), len(rows), self.total)
+                return (rows if good.all() else rows[good]), len(rows)
+            asked *= 4
+
+    def pairs(self, count: int) -> Pairs:
+        """About `count` independent pairs, most of them of usable rows that differ."""
+        a, b = self._deal_pairs(count)
+        if 4 * self._differ(a[:32], b[:32]).sum() >= 3 * 32:
+            return a, b
+        asked = count
+        while not self.whole:
+            good = self._differ(a, b)
+            if 2 * good.sum() >= count or len(a) < asked:
+                return a[good], b[good]
+            asked *= 4
+            a, b = self._deal_pairs(asked)
+        return self._pairs_across_twins(count)
+
+    def all_pairs(self, most: int) -> Pairs | None:
+        """Every pair in the table, if there are at most `most`."""
+        if not self.whole or self.total * (self.total - 1) // 2 > most:
+            return None
+        a, b = np.triu_indices(len(self.rows), 1)
+        return self._order[a], self._order[b]
+
+    def _shuffled(self, positions: np.ndarray) -> np.ndarray:
+        # Rows arrive in an order that varies with the threads; their positions do not.
+        return self.rng.permutation(np.argsort(positions))
+
+    def _deal(self, count: int, again: bool) -> np.ndarray:
+        """Indices into `rows`; fewer than `count` if the table can give no more."""
+        slots = self.rng.choice(self.total, count, replace=again)
+        if self.whole:
+            return self._order[slots]
+        new = slots >= self._used
+        _, first, which = np.unique(slots[new], return_index=True, return_inverse=True)
+        while len(first) > self.spare and self.grow():
+            pass
+        if self.whole:
+            return self._order[slots]
+        slots[new] = self._used + np.argsort(np.argsort(first))[which]  # in order of appearance
+        self._used = min(self._used + len(first), len(self.rows))
+        served = np.logical_and.accumulate(slots < self._used)
+        return self._order[slots[served]]
+
+    def _deal_pairs(self, count: int) -> Pairs:
+        dealt = self._deal(2 * count, again=True)
+        return dealt[0 : len(dealt) - 1 : 2], dealt[1::2]
+
+    def _differ(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        found = np.empty(len(a), bool)
+        with np.errstate(invalid="ignore", over="ignore"):
+            for block in blocks(len(a), self.rows.shape[1]):
+                found[block] = norms(self.rows[a[block]] - self.rows[b[block]]) > 0
+        return found
+
+    def _pairs_across_twins(self, count: int) -> Pairs:
+        """Uniform among the pairs that differ, where blind draws would seldom meet one."""
+        rows = self._order[usable(self.rows)[self._order]]
+        _, group, sizes = np.unique(twins(self.rows[rows]), return_inverse=True, return_counts=True)
+        if len(sizes) < 2:
+            return rows[:0], rows[:0]
+        order = np.argsort(group, kind="stable")
+        rows, size, start = rows[order], sizes[group[order]], (sizes.cumsum() - sizes)[group[order]]
+        partners = len(rows) - size
+        a = self.rng.choice(len(rows), count, p=partners / partners.sum())
+        b = self.rng.integers(partners[a])
+        return rows[a], rows[b + (b >= start[a]) * size[a]]
+
+
+def pool_of(
+    draw: Callable[[int], Batch],
+    total: int,
+    preparation: Preparation,
+    seed: int,
+    subject: str,
+    first: Batch | None = None,
+) -> Pool:
+    """A pool of a table's prepared rows. `first` is a draw that was made already."""
+    waiting = [first] if first else []
+
+    def prepared(size: int) -> tuple[np.ndarray, np.ndarray]:
+        batch = waiting.pop() if waiting else draw(size)
+        limits.require_sample(len(batch.positions) * preparation.d)
+        return batch.positions, batch.prepared(preparation, subject)
+
+    return Pool(prepared, total, np.random.default_rng(seed))

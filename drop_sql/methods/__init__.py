@@ -1,0 +1,1 @@
+"""Fitting a source by any method, and comparing the methods."""

@@ -1,0 +1,99 @@
+"""From a table and options to a model: the one fit under NumPy, DuckDB and Spark."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from .. import arguments, limits
+from ..fitting import drift
+from ..fitting.options import Options
+from ..fitting.sample import DRAWS, pool_of, require_two
+from ..model import Model
+from ..preparation import Preparation, moments
+from ..series import Series
+from ..source import OTHER_ROWS, ArrayTable, Batch, Table
+from ..threads import one_blas_thread
+
+
+def fit(series: object, tlb: float = 0.98, **options: Any) -> Model:
+    """Find the smallest PCA basis that keeps the share `tlb` of the rows' pairwise distances.
+
+    `series` has a series a row. The options are `drop_fit`'s: confidence, workload, cost (also a
+    function from k to seconds), seed, method, k, normalize, missing and length.
+    """
+    checked = Options(tlb, **options)
+    return fit_table(ArrayTable(Series.of(series), checked.seed), checked)
+
+
+def fit_table(table: Table, options: Options, present: Model | None = None) -> Model:
+    """A model of the table. If `present` is given and still holds, it with today's figures."""
+    from .dispatch import run  # with SciPy, which would triple the time to import drop_sql
+
+    began, draw = perf_counter(), table.draw if present is None else cache(table.draw)
+    with one_blas_thread():
+        preparation, first = _preparation(table, draw, options)
+        if options.k is not None and options.k > preparation.d:
+            raise arguments.refuse("k", f"from 1 to the length, {preparation.d}", options.k)
+        if present and drift.is_fitted_as(present, options, preparation):
+            pool = pool_of(draw, table.rows, present.preparation, options.seed, OTHER_ROWS, first)
+            if kept := drift.kept(present, pool):
+                return replace(kept, seconds=perf_counter() - began)
+        pool = pool_of(draw, table.rows, preparation, options.seed, OTHER_ROWS, first)
+        del first  # the pool has its rows, prepared
+        basis, certificate, trace, skipped = run(pool, options)
+        residual = drift.mean_residual(pool, basis.mean, basis.weights[: certificate.k])
+    return Model(
+        method=options.method,
+        k=certificate.k,
+        tlb_low=certificate.low,
+        tlb_high=certificate.high,
+        target=options.target,
+        confidence=options.confidence,
+        seed=options.seed,
+        workload=options.workload,
+        cost=options.polynomial,
+        rows_total=pool.total,
+        rows_skipped=skipped,
+        seconds=perf_counter() - began,
+        preparation=preparation,
+        spread=basis.spread,
+        mean_residual=residual,
+        mean=basis.mean,
+        weights=basis.weights,
+        variance_ratio=basis.variance_ratio[: certificate.k],
+        tlb_curve=certificate.curve,
+        trace=trace,
+    )
+
+
+def _preparation(
+    table: Table, draw: Callable[[int], Batch], options: Options
+) -> tuple[Preparation, Batch]:
+    """Learn d, and the columns' statistics if asked, from the first draw with a series in it."""
+    sizes = (*DRAWS, table.rows) if options.method == "drop" else (DRAWS[0], table.rows)
+    for size in sizes:
+        batch = draw(size)
+        if (batch.series.lengths > 0).any() or size >= table.rows:
+            break
+    order = np.argsort(batch.positions)
+    if not len(filled := order[batch.series.lengths[order] > 0]):
+        require_two(0, len(order), table.rows)
+    channels, length = batch.series.shape(filled[0])
+    d = (channels or 1) * (options.length or length)
+    limits.require("a series' length", d, limits.LENGTH, "fit with a smaller length :=")
+    resample = options.length is not None
+    preparation = Preparation(d, options.normalize, options.missing, resample, channels)
+    if options.normalize == "columns":
+        if size >= table.rows:
+            found = moments(batch.prepared(preparation, OTHER_ROWS)[order])
+        else:
+            found = table.moments(preparation)
+        preparation = preparation.scaled_by(found, batch.series.values.dtype)
+    if options.method != "drop" and size < table.rows:
+        limits.require_sample(table.rows * d)
+        batch = draw(table.rows)
+    return preparation, batch
