@@ -1,6 +1,9 @@
 """Errors, named for the mistake. Each message is one line: the cause, then what to do."""
 
+import re
+
 LONGEST = 100  # characters of a user's value that a message repeats
+_ASSIGN = "\ue000"  # a private-use character, which stands for = or := until a message is shown
 
 
 def shown(value: object) -> str:
@@ -9,8 +12,25 @@ def shown(value: object) -> str:
     return text if len(text) <= LONGEST else text[:LONGEST] + "…"
 
 
+def keyword(name: str, value: str = "") -> str:
+    """A keyword argument for a message, such as `length=24`, which each interface spells its way."""
+    return f"{name}{_ASSIGN}{value}"
+
+
 class DropError(ValueError):
     """Any mistake that drop-sql reports."""
+
+    def __str__(self) -> str:
+        return self.spelled("=")
+
+    def spelled(self, assign: str) -> str:
+        """The message, with `assign` between each `keyword` and its value."""
+        return re.sub(f"{_ASSIGN}(?=[ ;,]|$)", assign.rstrip(), self._message()).replace(
+            _ASSIGN, assign
+        )
+
+    def _message(self) -> str:
+        return super().__str__()
 
 
 class BadArgument(DropError):
@@ -31,7 +51,7 @@ class BadRow(BadSeries):
         super().__init__(row, *details)
         self.row = row
 
-    def __str__(self) -> str:
+    def _message(self) -> str:
         return self.told("the model takes", f"row {self.row}")
 
     def told(self, subject: str, name: str | None, query: bool = False) -> str:

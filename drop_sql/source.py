@@ -1,30 +1,56 @@
-"""What a fit asks of a table, wherever it lives, and a table in NumPy."""
+"""Where series come from: the one interface through which a fit reads NumPy, DuckDB or Spark."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from .errors import BadRow, BadSeries, shown
-from .preparation import Moments, Preparation, merged, moments
+from .preparation import Preparation
 from .series import Series
 from .threads import spans
 
-OTHER_ROWS = "other rows have"  # the subject of errors in a fit, which has no model yet
+Result = TypeVar("Result")
+
+OTHER_ROWS = "other rows have"  # the subject of errors in a fit, which has no model to name yet
 
 
-class Batch(NamedTuple):
-    positions: np.ndarray  # of each row in its table, the same on every read
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of a source."""
+
+    positions: np.ndarray  # of each row in its source, the same on every read
     series: Series
     ids: pa.Array | None = None  # whole numbers, or a sort key, a space and the id as text
-    labels: pa.Array | None = None  # text that is equal where the rows' labels are
+    labels: pa.Array | None = None  # equal where the rows belong together, as those of one class do
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @classmethod
+    def joined(cls, batches: list["Batch"]) -> "Batch":
+        """One batch of them all, in the order of their first positions."""
+        batches = sorted(batches, key=lambda batch: batch.positions[0])
+        if len(batches) == 1:
+            return batches[0]
+        if not batches:
+            return cls(np.empty(0, int), Series.of([]), pa.array([], pa.int64()))
+        return cls(
+            np.concatenate([batch.positions for batch in batches]),
+            Series.joined([batch.series for batch in batches]),
+            batches[0].ids and pa.concat_arrays([batch.ids for batch in batches]),
+            batches[0].labels and pa.concat_arrays([batch.labels for batch in batches]),
+        )
 
     def take(self, rows: np.ndarray) -> "Batch":
+        """The rows at these indices."""
         ids, labels = (column and column.take(rows) for column in (self.ids, self.labels))
         return Batch(self.positions[rows], self.series.take(rows), ids, labels)
 
     def prepared(self, preparation: Preparation, subject: str, query: bool = False) -> np.ndarray:
-        """Errors name the row. `subject` opens them, as in "model 'ecg' takes"."""
+        """The prepared series. Errors name the row, after a `subject` such as "model 'a' takes"."""
         try:
             return preparation(self.series)
         except BadRow as bad:
@@ -37,29 +63,32 @@ class Batch(NamedTuple):
         return f"id {shown(id.partition(' ')[2] if isinstance(id, str) else id)}"
 
 
-class Table(Protocol):
+class Source(Protocol):
+    """Rows that can be counted, sampled and gone through."""
+
     rows: int
 
-    def draw(self, size: int) -> Batch:
-        """A uniform sample without replacement, in any order; every row if `size >= rows`."""
+    def sample(self, size: int) -> Batch:
+        """A uniform sample of `size` rows or a few more, in any order; all if there are no more."""
 
-    def moments(self, preparation: Preparation) -> Moments:
-        """Of all rows, as `preparation` gives them."""
+    def map(self, function: Callable[[Batch], Result]) -> list[Result]:
+        """`function` of every batch of the rows, in their order. It may run on several threads."""
 
 
-class ArrayTable:
+class ArraySource:
     """Series that are at hand. Errors call them by their `ids`, or else by their indices."""
 
     def __init__(self, series: Series, seed: int, ids: pa.Array | None = None) -> None:
         self.rows, self._rng = len(series), np.random.default_rng([seed, 1])
         self._all = Batch(np.arange(self.rows), series, ids)
 
-    def draw(self, size: int) -> Batch:
+    def sample(self, size: int) -> Batch:
+        """See `Source`."""
         if size >= self.rows:
             return self._all
         return self._all.take(np.sort(self._rng.choice(self.rows, size, replace=False)))
 
-    def moments(self, preparation: Preparation) -> Moments:
+    def map(self, function: Callable[[Batch], Result]) -> list[Result]:
+        """See `Source`."""
         parts = (np.arange(span.start, span.stop) for span in spans(self.rows, 16_384))
-        batches = map(self._all.take, parts)
-        return merged([moments(batch.prepared(preparation, OTHER_ROWS)) for batch in batches])
+        return [function(self._all.take(rows)) for rows in parts]

@@ -15,7 +15,9 @@ Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-# Told the share of the current stage that is done, or None. It may raise to cancel the work.
+# How many threads the work in this context may use. DuckDB's `threads` setting lowers it.
+cores: ContextVar[int] = ContextVar("cores", default=CORES)
+# Told the share of the current stage that is done, or None for no news. It may raise to cancel the work.
 watcher: ContextVar[Callable[[float | None], None]] = ContextVar("watcher", default=lambda _: None)
 
 
@@ -31,17 +33,21 @@ def spans(count: int, size: int) -> list[slice]:
 
 
 def parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Map in order on all cores. The caller cuts the items, so no result depends on `CORES`."""
-    watch = watcher.get()
+    """Map in order, on all `cores`. The caller cuts the items, so no result depends on those."""
+    watch, threads = watcher.get(), min(len(items), cores.get())
 
     def run(index: int) -> Result:
         watch(index / len(items))
         with one_blas_thread():
             return work(items[index])
 
-    if min(len(items), CORES) < 2:
+    def set_up() -> None:
+        cores.set(1)  # so that nested work starts no more threads
+        watcher.set(lambda _: watch(None))  # an item can be cancelled, but knows no overall share
+
+    if threads < 2:
         return [run(index) for index in range(len(items))]
-    with ThreadPoolExecutor(min(len(items), CORES)) as pool:
+    with ThreadPoolExecutor(threads, initializer=set_up) as pool:
         return list(pool.map(run, range(len(items))))
 
 

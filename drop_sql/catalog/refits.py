@@ -25,7 +25,7 @@ def columns(table: Columns, last: Record | None, series: Any, id: Any) -> tuple[
 
 
 def keepable(last: Record | None, origin: Origin, refit: bool) -> Model | None:
-    """The model that a fit of `origin` keeps if it still holds: see `fit_table`."""
+    """The model that a fit of `origin` keeps if it still holds: see `fit_source`."""
     return last.model if last and not refit and last.origin.same_as(origin) else None
 
 

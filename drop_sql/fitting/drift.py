@@ -8,7 +8,7 @@ import numpy as np
 from ..arithmetic import blocks, norms, usable
 from ..model import Model
 from ..preparation import Preparation
-from ..source import Table
+from ..source import Source
 from ..threads import parallel
 from .options import Options
 from .sample import Pool, pool_of
@@ -28,9 +28,9 @@ class Check(NamedTuple):
     holds: bool
 
 
-def check_table(table: Table, model: Model, subject: str) -> Check:
+def check_source(table: Source, model: Model, subject: str) -> Check:
     """The model's TLB on any table. `subject` names the model in errors."""
-    pool = pool_of(table.draw, table.rows, model.preparation, 2**63, subject)  # no fit's seed
+    pool = pool_of(table.sample, table.rows, model.preparation, 2**63, subject)  # no fit's seed
     pool.sample(2)
     tlb, low, high = _interval(look(pool, model.components), model)
     target = model.target or model.tlb_low

@@ -170,7 +170,7 @@ def pool_of(
     first: Batch | None = None,
 ) -> Pool:
     """A pool of a table's prepared rows. `first` is a draw that was made already."""
-    waiting = [first] if first else []
+    waiting = [] if first is None else [first]
 
     def prepared(size: int) -> tuple[np.ndarray, np.ndarray]:
         batch = waiting.pop() if waiting else draw(size)

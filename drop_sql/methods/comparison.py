@@ -16,8 +16,8 @@ from ..search.join import join
 from ..search.metric import Metric
 from ..search.topk import Goal
 from ..series import Series
-from ..source import OTHER_ROWS, ArrayTable, Batch, Table
-from .fitting import fit_table
+from ..source import OTHER_ROWS, ArraySource, Batch, Source
+from .fitting import fit_source
 
 NUMBERS = 2**24  # in the rows that are compared, rows × d
 QUERIES = 1_000  # rows whose neighbours are looked for
@@ -39,13 +39,15 @@ class Score(NamedTuple):
     note: str | None = None  # why there are no figures
 
 
-def compare(table: Table, options: Options, methods: Sequence[str], neighbours: int) -> list[Score]:
+def compare(
+    table: Source, options: Options, methods: Sequence[str], neighbours: int
+) -> list[Score]:
     """A score for each method. Accuracy needs a table whose batches have labels."""
     rng = np.random.default_rng(options.seed)
     batch, labels = _sample(table, options.length, rng)
-    sample = ArrayTable(batch.series, options.seed, batch.ids)
+    sample = ArraySource(batch.series, options.seed, batch.ids)
     # This fit learns the preparation, and its basis speeds up the searches on the full series.
-    guide = fit_table(sample, replace(options, method="drop"))
+    guide = fit_source(sample, replace(options, method="drop"))
     x = batch.prepared(guide.preparation, OTHER_ROWS)
     x, labels = x[good := usable(x)], labels[good]
     plain, raw = replace(options, normalize="none", missing="skip", length=None), Metric(guide)
@@ -76,17 +78,19 @@ def compare(table: Table, options: Options, methods: Sequence[str], neighbours: 
 
 
 def _fit(x: np.ndarray, options: Options) -> Model:
-    return fit_table(ArrayTable(Series.of(x), options.seed), options)
+    return fit_source(ArraySource(Series.of(x), options.seed), options)
 
 
-def _sample(table: Table, length: int | None, rng: np.random.Generator) -> tuple[Batch, np.ndarray]:
+def _sample(
+    table: Source, length: int | None, rng: np.random.Generator
+) -> tuple[Batch, np.ndarray]:
     """All rows in the table's order, or a uniform sample that holds `NUMBERS` at most."""
-    batch = table.draw(DRAWS[0])
+    batch = table.sample(DRAWS[0])
     channels = batch.series.channels
     resampled = (length or 1) * (1 if channels is None else int(channels.lengths.max(initial=1)))
     most = NUMBERS // max(resampled, int(batch.series.lengths.max(initial=1)))
     if min(most, table.rows) > DRAWS[0]:
-        batch = table.draw(DRAWS[1])
+        batch = table.sample(DRAWS[1])
     order = np.argsort(batch.positions)
     rows = order[np.sort(rng.permutation(len(order))[: min(most, DRAWS[1])])]
     return batch.take(rows), _classes(batch.labels, len(order))[rows]

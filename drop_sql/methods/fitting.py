@@ -13,9 +13,9 @@ from ..fitting import drift
 from ..fitting.options import Options
 from ..fitting.sample import DRAWS, pool_of, require_two
 from ..model import Model
-from ..preparation import Preparation, moments
+from ..preparation import Preparation, merged, moments
 from ..series import Series
-from ..source import OTHER_ROWS, ArrayTable, Batch, Table
+from ..source import OTHER_ROWS, ArraySource, Batch, Source
 from ..threads import one_blas_thread
 
 
@@ -26,14 +26,14 @@ def fit(series: object, tlb: float = 0.98, **options: Any) -> Model:
     function from k to seconds), seed, method, k, normalize, missing and length.
     """
     checked = Options(tlb, **options)
-    return fit_table(ArrayTable(Series.of(series), checked.seed), checked)
+    return fit_source(ArraySource(Series.of(series), checked.seed), checked)
 
 
-def fit_table(table: Table, options: Options, present: Model | None = None) -> Model:
+def fit_source(table: Source, options: Options, present: Model | None = None) -> Model:
     """A model of the table. If `present` is given and still holds, it with today's figures."""
     from .dispatch import run  # with SciPy, which would triple the time to import drop_sql
 
-    began, draw = perf_counter(), table.draw if present is None else cache(table.draw)
+    began, draw = perf_counter(), table.sample if present is None else cache(table.sample)
     with one_blas_thread():
         preparation, first = _preparation(table, draw, options)
         if options.k is not None and options.k > preparation.d:
@@ -71,7 +71,7 @@ def fit_table(table: Table, options: Options, present: Model | None = None) -> M
 
 
 def _preparation(
-    table: Table, draw: Callable[[int], Batch], options: Options
+    table: Source, draw: Callable[[int], Batch], options: Options
 ) -> tuple[Preparation, Batch]:
     """Learn d, and the columns' statistics if asked, from the first draw with a series in it."""
     sizes = (*DRAWS, table.rows) if options.method == "drop" else (DRAWS[0], table.rows)
@@ -91,7 +91,7 @@ def _preparation(
         if size >= table.rows:
             found = moments(batch.prepared(preparation, OTHER_ROWS)[order])
         else:
-            found = table.moments(preparation)
+            found = merged(table.map(lambda part: moments(part.prepared(preparation, OTHER_ROWS))))
         preparation = preparation.scaled_by(found, batch.series.values.dtype)
     if options.method != "drop" and size < table.rows:
         limits.require_sample(table.rows * d)

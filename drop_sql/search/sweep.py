@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..threads import CORES, spans
+from ..threads import cores, spans
 from .bounds import Codes
 from .leaves import Leaves
 
@@ -61,8 +61,8 @@ def groups(queries: np.ndarray, count: int | None, rows: int) -> list[np.ndarray
     size = GROUP * min(max(2**17 // max(rows, 1), 1), 8)
     size = min(size, max(PENDING // (4 * (count or 1)), 1))
     if len(queries) > 16:
-        rounds = -(-len(queries) // (CORES * size))
-        size = -(-len(queries) // (CORES * rounds))
+        rounds = -(-len(queries) // (cores.get() * size))
+        size = -(-len(queries) // (cores.get() * rounds))
     return [queries[part] for part in spans(len(queries), size)]
 
 

@@ -1,7 +1,7 @@
 """`fit`: the progressive loop runs on the driver, on samples that the executors draw."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,9 +15,8 @@ from ..catalog import names, refits
 from ..catalog.record import Record
 from ..fitting.options import Options
 from ..fitting.sample import DRAWS, overshot
-from ..methods.fitting import fit_table
-from ..preparation import Moments, Preparation, merged, moments
-from ..source import OTHER_ROWS, Batch
+from ..methods.fitting import fit_source
+from ..source import Batch, Result
 from . import frames, models
 
 
@@ -45,19 +44,19 @@ def fit(
         columns = refits.columns(relation, last, series, id)
         origin = frames.origin(spark, source, *columns)
         present = refits.keepable(last, origin, arguments.flag("refit", refit))
-        table = SparkTable(frames.picked(frame, *columns), checked.seed)
-        fitted = fit_table(table, checked, present)
+        table = SparkSource(frames.picked(frame, *columns), checked.seed)
+        fitted = fit_source(table, checked, present)
         if last and refits.is_kept(fitted, last):
             return replace(last, model=fitted)
         return models.save(spark, Record(name, 0, origin, fitted))
 
 
-class SparkTable:
+class SparkSource:
     def __init__(self, frame: DataFrame, seed: int) -> None:
         self.rows = frame.count()
         self._frame, self._rng = frame, np.random.default_rng([seed, 1])
 
-    def draw(self, size: int) -> Batch:
+    def sample(self, size: int) -> Batch:
         """Spark's `TABLESAMPLE (n ROWS)` is a LIMIT, so toss a coin a row and drop the surplus."""
         frame = self._frame.withColumn("position", sf.monotonically_increasing_id())
         share = overshot(size) / max(self.rows, 1)
@@ -75,14 +74,11 @@ class SparkTable:
             rows = rows.take(np.argsort(rows["position"].to_numpy())[kept])
         return frames.batch(rows, rows["position"].to_numpy())
 
-    def moments(self, preparation: Preparation) -> Moments:
-        def summed(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def map(self, function: Callable[[Batch], Result]) -> list[Result]:
+        def mapped(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             with models.blaming("fit"):
-                parts = [
-                    moments(frames.batch(b).prepared(preparation, OTHER_ROWS)) for b in batches
-                ]
-            if parts:
-                yield pa.record_batch({"moments": [pickle.dumps(merged(parts))]})
+                results = [function(frames.batch(rows)) for rows in batches]
+            yield pa.record_batch({"results": [pickle.dumps(results)]})
 
-        found = self._frame.mapInArrow(summed, "moments binary").collect()
-        return merged([pickle.loads(row.moments) for row in found])
+        found = self._frame.mapInArrow(mapped, "results binary").collect()
+        return [result for row in found for result in pickle.loads(row.results)]

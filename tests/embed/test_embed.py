@@ -100,7 +100,7 @@ def test_the_same_on_any_thread_count(con, method, monkeypatch):
     con.execute("SET threads = 4")
     first = rows(con, sql, method)
     con.execute("SET threads = 1")
-    monkeypatch.setattr("drop_sql.threads.CORES", 1)
+    con.execute("SET threads = 1")
     assert rows(con, sql, method) == first
 
 

@@ -24,7 +24,7 @@ from pyspark.errors import PythonException  # noqa: E402
 from pyspark.sql.functions import arrow_udf  # noqa: E402
 
 import drop_sql.spark as ds  # noqa: E402
-from drop_sql.spark.fitting import SparkTable  # noqa: E402
+from drop_sql.spark.fitting import SparkSource  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 
@@ -132,9 +132,9 @@ def test_a_sampled_fit_holds_and_works_in_duckdb(spark, duck, folder):
 @pytest.mark.parametrize("margin", [6, -20], ids=["over", "short"])
 def test_a_draw_is_uniform_exact_and_repeatable(spark, monkeypatch, margin):
     monkeypatch.setattr("drop_sql.spark.fitting.overshot", lambda size: size + margin * 90)
-    table, again = (SparkTable(spark.table("big"), 0) for _ in range(2))
-    first, second = table.draw(8_192), table.draw(8_192)
-    assert first.ids == again.draw(8_192).ids
+    table, again = (SparkSource(spark.table("big"), 0) for _ in range(2))
+    first, second = table.sample(8_192), table.sample(8_192)
+    assert first.ids == again.sample(8_192).ids
     assert len(set(first.ids.to_pylist())) == 8_192
     counts = np.bincount(first.ids.to_numpy() // 3_000)
     assert abs(counts - 819).max() < 5 * 819**0.5
@@ -194,7 +194,7 @@ def test_a_table_over_the_limit_never_reaches_the_driver(spark, monkeypatch):
     monkeypatch.setattr("drop_sql.limits.SAMPLE", 10_000 * D)
     monkeypatch.setattr(type(spark.table("big")), "toArrow", None)
     with pytest.raises(drop_sql.DropError, match="is 960,000, over the limit"):
-        SparkTable(spark.table("big"), 0).draw(30_000)
+        SparkSource(spark.table("big"), 0).draw(30_000)
 
 
 def ancestors(pid):

@@ -45,7 +45,7 @@ def plan(
 
         scores = yield from in_background(
             "drop_compare",
-            lambda read: compare(source.SqlTable(read, given["rows"]), options, chosen, count),
+            lambda read: compare(source.SqlSource(read, given["rows"]), options, chosen, count),
         )
         return pa.Table.from_pylist([score._asdict() for score in scores])
 

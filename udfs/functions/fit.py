@@ -10,9 +10,9 @@ from drop_sql.catalog import names, refits
 from drop_sql.catalog.columns import AS_FITTED
 from drop_sql.catalog.names import LEFT_OUT
 from drop_sql.catalog.record import Record
-from drop_sql.fitting.drift import check_table
+from drop_sql.fitting.drift import check_source
 from drop_sql.fitting.options import Options
-from drop_sql.methods.fitting import fit_table
+from drop_sql.methods.fitting import fit_source
 
 from ..runtime.background import in_background
 from ..runtime.binding import Asking
@@ -44,7 +44,7 @@ def plan_fit(
         present = refits.keepable(last, origin, refit)
         fitted = yield from in_background(
             "drop_fit",
-            lambda read: fit_table(source.SqlTable(read, given["rows"]), options, present),
+            lambda read: fit_source(source.SqlSource(read, given["rows"]), options, present),
         )
         if last and refits.is_kept(fitted, last):
             return models.summary(replace(last, model=fitted), earlier[-1] not in held.unstored)
@@ -88,7 +88,7 @@ def plan_check(statement: Statement, model: Any, source: Any) -> Asking:
         subject = f"model '{record.name}' takes"
         report = yield from in_background(
             "drop_check",
-            lambda read: check_table(source.SqlTable(read, given["rows"]), record.model, subject),
+            lambda read: check_source(source.SqlSource(read, given["rows"]), record.model, subject),
         )
         return pa.Table.from_pylist([report._asdict()])
 

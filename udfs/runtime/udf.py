@@ -22,7 +22,11 @@ class Failure(Exception):
 
 def _line(error: BaseException) -> str:
     """DuckDB and the system may repeat a huge argument, such as a path, whole."""
-    return re.sub(r"(\S{300})\S+", r"\1…", str(error).splitlines()[0])
+    return re.sub(
+        r"(\S{300})\S+",
+        r"\1…",
+        (error.spelled(" := ") if isinstance(error, DropError) else str(error)).splitlines()[0],
+    )
 
 
 class blaming:

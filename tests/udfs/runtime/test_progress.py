@@ -44,14 +44,14 @@ def screen(monkeypatch):
 
 
 def after_fit(monkeypatch, step):
-    original = fit.fit_table
+    original = fit.fit_source
 
     def slowed(*arguments):
         fitted = original(*arguments)
         step()
         return fitted
 
-    monkeypatch.setattr(fit, "fit_table", slowed)
+    monkeypatch.setattr(fit, "fit_source", slowed)
 
 
 def test_bars_are_of_one_width():
@@ -155,12 +155,12 @@ from drop_sql import meter, threads
 from drop_sql.udfs import fit
 
 meter.DELAY = 0
-def endless(*arguments, original=fit.fit_table):
+def endless(*arguments, original=fit.fit_source):
     original(*arguments)
     while True:
         threads.parallel(time.sleep, [0.01] * 50)
 
-fit.fit_table = endless
+fit.fit_source = endless
 con = drop_sql.connect()
 con.execute("CREATE TABLE t AS SELECT [range, 1] AS series FROM range(9)").fetchall()
 """
