@@ -13,7 +13,7 @@ def shown(value: object) -> str:
 
 
 def keyword(name: str, value: str = "") -> str:
-    """A keyword argument for a message, such as `length=24`, which each interface spells its way."""
+    """A keyword argument in a message, as `length=24`, which each interface spells its way."""
     return f"{name}{_ASSIGN}{value}"
 
 

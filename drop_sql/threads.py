@@ -17,7 +17,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 # How many threads the work in this context may use. DuckDB's `threads` setting lowers it.
 cores: ContextVar[int] = ContextVar("cores", default=CORES)
-# Told the share of the current stage that is done, or None for no news. It may raise to cancel the work.
+# Told the share of the current stage that is done, or None for no news. It may raise to cancel.
 watcher: ContextVar[Callable[[float | None], None]] = ContextVar("watcher", default=lambda _: None)
 
 

@@ -45,11 +45,11 @@ def plan(
 
         scores = yield from in_background(
             "drop_compare",
-            lambda read: compare(source.SqlSource(read, given["rows"]), options, chosen, count),
+            lambda read: compare(SqlSource(read, given["rows"]), options, chosen, count),
         )
         return pa.Table.from_pylist([score._asdict() for score in scores])
 
-    job, stages = Job(statement, "drop_compare", work), source.stages(reader, options.seed)
+    job, stages = Job(statement, "drop_compare", work), stages_of(reader, options.seed)
     return staged(statement, job, stages, f"{{'rows': {reader.count}}}", _COMPARED)
 
 

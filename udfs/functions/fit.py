@@ -44,13 +44,13 @@ def plan_fit(
         present = refits.keepable(last, origin, refit)
         fitted = yield from in_background(
             "drop_fit",
-            lambda read: fit_source(source.SqlSource(read, given["rows"]), options, present),
+            lambda read: fit_source(SqlSource(read, given["rows"]), options, present),
         )
         if last and refits.is_kept(fitted, last):
             return models.summary(replace(last, model=fitted), earlier[-1] not in held.unstored)
         return Record(name, 0, origin, fitted)
 
-    stages = source.stages(reader, options.seed, options.normalize == "columns")
+    stages = stages_of(reader, options.seed, options.normalize == "columns")
     job = Job(statement, "drop_fit", work)
     text = "current_query()" if relation.outside else "''"
     return staged(statement, job, stages, f"{{'rows': {reader.count}, 'text': {text}}}")
@@ -88,12 +88,12 @@ def plan_check(statement: Statement, model: Any, source: Any) -> Asking:
         subject = f"model '{record.name}' takes"
         report = yield from in_background(
             "drop_check",
-            lambda read: check_source(source.SqlSource(read, given["rows"]), record.model, subject),
+            lambda read: check_source(SqlSource(read, given["rows"]), record.model, subject),
         )
         return pa.Table.from_pylist([report._asdict()])
 
     job = Job(statement, "drop_check", work)
-    stages = source.stages(reader, seed=2**30)  # not the rows that a fit saw
+    stages = stages_of(reader, seed=2**30)  # not the rows that a fit saw
     return staged(statement, job, stages, f"{{'rows': {reader.count}}}", _CHECKED)
 
 
