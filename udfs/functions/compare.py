@@ -15,6 +15,8 @@ from ..runtime.job import Job, Work, result_udf
 from ..runtime.session import Statement
 from ..sources.reads import Reader
 from ..sources.relations import Name, look_up
+from ..sources.source import SqlSource
+from ..sources.source import stages as stages_of
 
 _COMPARED = result_udf(
     "_drop_compare",

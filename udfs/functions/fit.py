@@ -22,6 +22,8 @@ from ..runtime.session import Statement
 from ..runtime.udf import Udf
 from ..sources.reads import Reader
 from ..sources.relations import Name, look_up
+from ..sources.source import SqlSource
+from ..sources.source import stages as stages_of
 from ..storage import reading, writing
 from . import models
 
