@@ -3,7 +3,7 @@
 import re
 
 LONGEST = 100  # characters of a user's value that a message repeats
-_ASSIGN = "\ue000"  # a private-use character, which stands for = or := until a message is shown
+_ASSIGN = "\ue000"  # a private-use character, which stands for the sign in a keyword argument
 
 
 def shown(value: object) -> str:
@@ -23,14 +23,15 @@ class DropError(ValueError):
     def __str__(self) -> str:
         return self.spelled("=")
 
+    @property
+    def message(self) -> str:
+        """The text with its keywords not yet spelled. Use it to build one error from another."""
+        return super().__str__()
+
     def spelled(self, assign: str) -> str:
         """The message, with `assign` between each `keyword` and its value."""
-        return re.sub(f"{_ASSIGN}(?=[ ;,]|$)", assign.rstrip(), self._message()).replace(
-            _ASSIGN, assign
-        )
-
-    def _message(self) -> str:
-        return super().__str__()
+        without_value = f"{_ASSIGN}(?=[ ;,]|$)"
+        return re.sub(without_value, assign.rstrip(), self.message).replace(_ASSIGN, assign)
 
 
 class BadArgument(DropError):
@@ -51,7 +52,9 @@ class BadRow(BadSeries):
         super().__init__(row, *details)
         self.row = row
 
-    def _message(self) -> str:
+    @property
+    def message(self) -> str:
+        """The text for a caller that has no better name for the row than its index."""
         return self.told("the model takes", f"row {self.row}")
 
     def told(self, subject: str, name: str | None, query: bool = False) -> str:

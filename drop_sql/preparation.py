@@ -7,7 +7,7 @@ import numpy as np
 
 from . import limits
 from .arithmetic import blocks, norms, usable
-from .errors import BadRow
+from .errors import BadRow, keyword
 from .series import Series
 
 NORMALIZE = ("none", "z", "unit", "columns")
@@ -24,7 +24,7 @@ class WrongShape(BadRow):
         self._wanted, self._found, self._length = wanted, found, length
 
     def told(self, subject: str, name: str | None, query: bool = False) -> str:
-        remedy = f"fit with length := {self._length} to resample"
+        remedy = f"fit with {keyword('length', str(self._length))} to resample"
         if self._length is None:
             remedy = "a series must be a LIST or ARRAY of numbers for each channel that was fitted"
         if query:
@@ -48,9 +48,10 @@ class Gap(BadRow):
             cause = "all zeros, with no direction" if len(self._values) else "no values"
         start = ", ".join(f"{value:g}" for value in self._values[:4])
         name = f"({name})" if name else f"[{start}{', …' * (len(self._values) > 4)}]"
+        skip, fill = keyword("missing", "'skip'"), keyword("missing", "'interpolate'")
         return (
-            f"the {'query' if query else 'series'} {name} has a gap: {cause}; fit with "
-            "missing := 'skip' to leave such series out, or missing := 'interpolate' to fill gaps"
+            f"the {'query' if query else 'series'} {name} has a gap: {cause}; "
+            f"fit with {skip} to leave such series out, or {fill} to fill gaps"
         )
 
 

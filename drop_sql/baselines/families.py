@@ -7,6 +7,7 @@ import scipy.linalg
 
 from .. import limits
 from ..arithmetic import norms
+from ..errors import keyword
 from ..fitting.basis import principal, require_room
 from ..threads import pulse, spans
 
@@ -17,7 +18,7 @@ Family = Callable[[int], np.ndarray]
 def singular(x: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Family:
     """The full SVD of `x - centre`, in float64."""
     rows, d = x.shape
-    remedy = "use method := 'halko' or 'drop'"
+    remedy = "use " + keyword("method", "'halko' or 'drop'")
     limits.require("a full SVD, min(rows, d) × d,", min(rows, d) * d, limits.BASIS, remedy)
     # QR's triangle has the rows' right singular vectors, and is built without a copy of them all.
     triangle: np.ndarray = np.empty((0, d))

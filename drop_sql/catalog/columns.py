@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from .. import arguments
-from ..errors import BadSource, shown
-from .names import folded
+from ..errors import BadSource, keyword, shown
+from .names import folded, quoted
 from .record import Origin
 
 AS_FITTED = "rename one in a view, or fit the model again"  # for a column that a model remembers
@@ -41,7 +41,7 @@ class Columns:
         names = ", ".join(map(shown, list(self.columns)[:12])) + ", …" * (len(self.columns) > 12)
         raise BadSource(
             f"'{self.label}' has no {parameter} column '{shown(wanted)}'; it has {names}; "
-            + (remedy or f"choose with {parameter} :=")
+            + (remedy or f"choose with {keyword(parameter)}")
         )
 
     def series_column(
@@ -55,10 +55,9 @@ class Columns:
         elif len(likely) == 1:
             column = likely[0]
         elif lists:
-            first = lists[0].replace("'", "''")
             raise BadSource(
                 f"'{self.label}' has {len(lists)} series columns, {shown(', '.join(lists))}; "
-                f"choose with series := '{first}'"
+                f"choose with {keyword('series', quoted(lists[0]))}"
             )
         else:
             raise self.no_series()

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from .. import arguments
-from ..errors import BadArgument, NoModel, shown
+from ..errors import BadArgument, NoModel, keyword, shown
 from .record import Record
 
 LEFT_OUT = "*"  # the default where NULL must not stand in for a missing argument
-FIT = "fit one with CALL drop_fit(…) or con.execute, as con.sql('SELECT …') is lazy"
 LISTED = 12  # names in a message
 
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -49,7 +48,9 @@ class Catalog:
     entries: list[Entry] = field(default_factory=list)
     deleted: list[Entry] = field(default_factory=list)  # these can be restored
     issued: list[Entry] = field(default_factory=list)  # every version that there ever was
-    advice: str = FIT  # for a caller who has no model
+    # What errors tell the user to do, which differs between DuckDB and Spark.
+    advice: str = "fit one first"  # when there is no such model
+    restore: str = "restore {} first"  # when it was deleted; {} is its name, with the quotes
 
     def meant(self, ref: object) -> list[Entry]:
         """The one version that 'name@1' means, or all the versions of 'name'."""
@@ -57,7 +58,7 @@ class Catalog:
         if found := matching(self.entries, text):
             return found
         if matching(self.deleted, text):
-            raise _deleted(text)
+            raise self._deleted(text)
         if others := versions(self.entries, text.rpartition("@")[0]):
             refs = _listed(entry.ref for entry in others)
             raise NoModel(f"there is no '{shown(text)}'; the versions are {refs}")
@@ -114,8 +115,11 @@ class Catalog:
         if self.entries:
             return list({folded(entry.name): entry for entry in self.entries}.values())
         if self.deleted:
-            raise _deleted(self.deleted[-1].name)
+            raise self._deleted(self.deleted[-1].name)
         raise NoModel(f"there is no model; {self.advice}")
+
+    def _deleted(self, ref: str) -> NoModel:
+        return NoModel(f"'{shown(ref)}' was deleted; {self.restore.format(quoted(shown(ref)))}")
 
     def _require_distinct(self, name: str) -> None:
         """A model called 'ecg@1' would hide version 1 of 'ecg'."""
@@ -124,13 +128,18 @@ class Catalog:
             if re.fullmatch(re.escape(short) + "@[0-9]+", long):
                 raise BadArgument(
                     f"a model called '{name}' would clash with the versions of '{other}'; "
-                    "choose another name with model :="
+                    f"choose another name with {keyword('model')}"
                 )
 
 
 def folded(text: str) -> str:
     """Names compare as DuckDB's do: it ignores the case of ASCII letters only."""
     return text.translate(_LOWER)
+
+
+def quoted(text: str) -> str:
+    """`text` in single quotes, with any inside it doubled, for a user to copy from a message."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def model_name(name: object) -> str:
@@ -165,11 +174,6 @@ def _only(newest: list[Entry], fitting: list[Entry], length: int) -> Entry:
     names = _listed(entry.name for entry in fitting or newest)
     count = f"{len(fitting)} models take" if fitting else "no model takes"
     raise NoModel(f"{count} length {length}; name one of {names} as the second argument")
-
-
-def _deleted(ref: str) -> NoModel:
-    quoted = shown(ref).replace("'", "''")
-    return NoModel(f"'{shown(ref)}' was deleted; bring it back with CALL drop_restore('{quoted}')")
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import limits
 from ..arithmetic import blocks, norms, twins, usable
-from ..errors import BadSeries
+from ..errors import BadSeries, keyword
 from ..preparation import Preparation
 from ..source import Batch
 
@@ -27,7 +27,7 @@ def require_two(found: int, dealt: int, total: int) -> None:
         among = f"{total:,} rows" if dealt >= total else f"{dealt:,} sampled rows"
         raise BadSeries(
             f"needs at least 2 usable series and found {found} in {among}; "
-            "a NULL series does not count, nor one with a gap under missing := 'skip'"
+            "a NULL series does not count, nor one with a gap under " + keyword("missing", "'skip'")
         )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import arguments, limits
+from ..errors import keyword
 from ..fitting import drift
 from ..fitting.options import Options
 from ..fitting.sample import DRAWS, pool_of, require_two
@@ -84,7 +85,7 @@ def _preparation(
         require_two(0, len(order), table.rows)
     channels, length = batch.series.shape(filled[0])
     d = (channels or 1) * (options.length or length)
-    limits.require("a series' length", d, limits.LENGTH, "fit with a smaller length :=")
+    limits.require("a series' length", d, limits.LENGTH, f"fit with a smaller {keyword('length')}")
     resample = options.length is not None
     preparation = Preparation(d, options.normalize, options.missing, resample, channels)
     if options.normalize == "columns":

@@ -85,11 +85,11 @@ def save(spark: SparkSession, record: Record) -> Record:
 
 @contextmanager
 def blaming(function: str) -> Iterator[None]:
-    """Put the function's name before our errors, and spell their arguments as Python does."""
+    """Put the name of the function that the user called before any of our errors."""
     try:
         yield
     except DropError as error:
-        error.args = (f"{function}: {str(error).replace(' := ', '=').replace(' :=', '=')}",)
+        error.args = (f"{function}: {error.message}",)
         raise
 
 
