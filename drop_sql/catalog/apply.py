@@ -1,48 +1,73 @@
-"""Sending each row of a batch through the model that it names."""
+"""The functions that apply a named model to each row of an Arrow column, in DuckDB and Spark."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from ..series import Series
-from . import transforms
+from ..errors import BadRow, BadSeries
+from ..model import Model
+from ..series import Series, to_arrow
+from ..threads import one_blas_thread
 from .names import LEFT_OUT, Catalog, Entry
 from .record import Record
 
-Find = Callable[[str, int], Record]  # from a model's name, or `LEFT_OUT`, and the rows' length
-# What `drop_reconstruct` gives for a model without channels, and with them.
+# Loads a model, given its name (or `LEFT_OUT`) and the length of the rows that it is wanted for.
+Find = Callable[[str, int], Record]
+# The type of a reconstruction, for a model without channels and with them.
 FORMS = {"flat": pa.list_(pa.float64()), "channels": pa.list_(pa.list_(pa.float64()))}
+SMALL_BASIS = 2**14  # weights; BLAS uses one thread for so few, so setting a limit only costs time
 
 
-def entry(function: str, catalog: Catalog, ref: str, length: int) -> Entry:
-    """The version through which a row function sends a list of this length."""
-    return (catalog.to_invert if function == "drop_reconstruct" else catalog.to_apply)(ref, length)
+@dataclass(frozen=True)
+class RowFunction:
+    """A method of `Model`, as a function of a column of lists and a column of model names."""
+
+    name: str
+    method: Callable[[Model, Series], np.ndarray]
+    entry: Callable[[Catalog, str, int], Entry]  # picks the version for a name and a list's length
+
+    def apply(self, find: Find, column: pa.Array, refs: pa.Array) -> pa.Array:
+        """The result for each row of `column`, by the model that `refs` names beside it."""
+        series = Series.of(column)
+        if series.width and refs[1:].equals(refs[:-1]) and (ref := refs[0].as_py()) is not None:
+            return self._by_model(find(ref, series.width), series)
+        parts: list[pa.Array] = []
+        places = np.full(len(column), -1)  # of each row's result in the parts; -1 for NULL
+        for ref, rows in _groups(refs, series.lengths):
+            length = int(series.lengths[rows].max())
+            if ref is None or (ref == LEFT_OUT and length < 0):
+                continue
+            if len(rows) == len(column):
+                return self._by_model(find(ref, length), series)
+            places[rows] = np.count_nonzero(places >= 0) + np.arange(len(rows))
+            parts.append(self._by_model(find(ref, length), series.take(rows)))
+        if not parts:
+            return pa.nulls(len(column))
+        return pa.concat_arrays(parts).take(pa.array(places, mask=places < 0))
+
+    def _by_model(self, record: Record, series: Series) -> pa.Array:
+        model = record.model
+        try:
+            with one_blas_thread() if model.k * model.d > SMALL_BASIS else nullcontext():
+                result = self.method(model, series)
+        except BadRow as bad:
+            raise BadSeries(bad.told(f"model '{record.name}' takes", None)) from None
+        if result.ndim == 1:
+            return pa.array(result, mask=np.isnan(result))
+        return to_arrow(result, np.isfinite(result.reshape(len(result), -1)[:, 0]))
+
+
+PROJECT = RowFunction("drop_project", Model.project, Catalog.to_apply)
+RECONSTRUCT = RowFunction("drop_reconstruct", Model.reconstruct, Catalog.to_invert)
+RESIDUAL = RowFunction("drop_residual", Model.residual, Catalog.to_apply)
 
 
 def all_have_channels(catalog: Catalog) -> bool:
-    """Whether a reconstruction has channels, whichever model it turns out to be by."""
+    """Whether every model has channels, so that any reconstruction is a list of lists."""
     return bool(catalog.entries) and all(entry.channels for entry in catalog.entries)
-
-
-def apply(function: str, find: Find, column: pa.Array, refs: pa.Array) -> pa.Array:
-    """`function` of each row of `column`, by the model that `refs` names beside it."""
-    series = Series.of(column)
-    if series.width and refs[1:].equals(refs[:-1]) and (ref := refs[0].as_py()) is not None:
-        return transforms.apply(function, find(ref, series.width), series)
-    parts: list[pa.Array] = []
-    places = np.full(len(column), -1)
-    for ref, rows in _groups(refs, series.lengths):
-        length = int(series.lengths[rows].max())
-        if ref is None or (ref == LEFT_OUT and length < 0):
-            continue
-        if len(rows) == len(column):
-            return transforms.apply(function, find(ref, length), series)
-        places[rows] = np.count_nonzero(places >= 0) + np.arange(len(rows))
-        parts.append(transforms.apply(function, find(ref, length), series.take(rows)))
-    if not parts:
-        return pa.nulls(len(column))
-    return pa.concat_arrays(parts).take(pa.array(places, mask=places < 0))
 
 
 def _groups(refs: pa.Array, lengths: np.ndarray) -> Iterator[tuple[str | None, np.ndarray]]:

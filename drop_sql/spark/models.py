@@ -11,7 +11,8 @@ import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql.functions import arrow_udf
 
-from ..catalog import apply, exports, names
+from ..catalog import exports, names
+from ..catalog.apply import FORMS, PROJECT, RECONSTRUCT, RESIDUAL, RowFunction, all_have_channels
 from ..catalog.names import Catalog, Entry
 from ..catalog.record import Record
 from ..errors import BadSeries, DropError
@@ -19,11 +20,11 @@ from ..errors import BadSeries, DropError
 Shelf = dict[Entry, Record]  # oldest version first; replaced whole, never changed
 
 ADVICE = "make one with drop_sql.spark.fit or drop_sql.spark.import_model"
-RETURNS = {
-    "drop_project": ("array<float>", pa.list_(pa.float32())),
-    "drop_reconstruct": ("array<double>", pa.list_(pa.float64())),
-    "drop_reconstruct_channels": ("array<array<double>>", apply.FORMS["channels"]),
-    "drop_residual": ("double", pa.float64()),
+_SPARK_TYPES = {
+    pa.float64(): "double",
+    pa.list_(pa.float32()): "array<float>",
+    FORMS["flat"]: "array<double>",
+    FORMS["channels"]: "array<array<double>>",
 }
 
 _shelves: WeakKeyDictionary[SparkSession, Shelf] = WeakKeyDictionary()
@@ -34,12 +35,16 @@ def register(spark: SparkSession) -> SparkSession:
     """Give Spark SQL `drop_project`, `drop_reconstruct` and `drop_residual`; return `spark`."""
     with _lock:
         shelf = _shelves.get(spark, {})
-        for name in RETURNS:
-            # Spark fixes a function's type now, so reconstructions have channels if all models do.
-            nested = name == "drop_reconstruct" and apply.all_have_channels(_catalog(shelf))
-            returns, type = RETURNS["drop_reconstruct_channels" if nested else name]
-            call = _row_function(name.removesuffix("_channels"), shelf, type)
-            spark.udf.register(name, arrow_udf(call, returns))  # type: ignore[call-overload]
+        # Spark fixes a function's type now, so reconstructions have channels if all models do.
+        usual = FORMS["channels" if all_have_channels(_catalog(shelf)) else "flat"]
+        for name, function, type in (
+            (PROJECT.name, PROJECT, pa.list_(pa.float32())),
+            (RECONSTRUCT.name, RECONSTRUCT, usual),
+            ("drop_reconstruct_channels", RECONSTRUCT, FORMS["channels"]),
+            (RESIDUAL.name, RESIDUAL, pa.float64()),
+        ):
+            udf = arrow_udf(_udf(function, shelf, type), _SPARK_TYPES[type])  # type: ignore[call-overload]
+            spark.udf.register(name, udf)
     return spark
 
 
@@ -97,18 +102,18 @@ def _catalog(shelf: Shelf) -> Catalog:
     return Catalog(list(shelf), issued=list(shelf), advice=ADVICE)
 
 
-def _row_function(function: str, shelf: Shelf, type: pa.DataType) -> Callable[..., pa.Array]:
+def _udf(function: RowFunction, shelf: Shelf, type: pa.DataType) -> Callable[..., pa.Array]:
     def find(ref: str, length: int) -> Record:
-        entry = apply.entry(function, _catalog(shelf), ref, length)
-        nested = type == apply.FORMS["channels"]
-        if function == "drop_reconstruct" and nested != bool(entry.channels):
+        entry = function.entry(_catalog(shelf), ref, length)
+        nested = type == FORMS["channels"]
+        if function == RECONSTRUCT and nested != bool(entry.channels):
             other, has = ("", "has no") if nested else ("_channels", "has")
             raise BadSeries(f"model '{entry.name}' {has} channels; use drop_reconstruct{other}")
         return shelf[entry]
 
     def call(series: pa.Array, model: pa.Array = None) -> pa.Array:
         refs = pa.repeat(names.LEFT_OUT, len(series)) if model is None else model.cast(pa.string())
-        with blaming(function):
-            return apply.apply(function, find, series, refs).cast(type)
+        with blaming(function.name):
+            return function.apply(find, series, refs).cast(type)
 
     return call
