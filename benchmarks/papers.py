@@ -12,7 +12,7 @@ from drop_sql.threads import one_blas_thread
 
 from . import published
 from .common import LARGE_UCR, as_matrix, data, database, geometric_mean, ratio, report, shown, ucr
-from .contenders import TARGET, examiner_of, race, timed
+from .contenders import TARGET, certifier_of, race, timed
 from .pipelines import dbscan, knn
 from .published import TARGETS
 
@@ -39,8 +39,8 @@ def samples():
     @one_blas_thread()
     def needed(x, seed):
         """All components of n rows span their differences, so one QR serves every n."""
-        pool = examiner_of(x, seed).pool
-        sample = pool.sample(x.shape[1] + 1)[0].astype(float)
+        pool = certifier_of(x, seed).pool
+        sample = pool.sample(x.shape[1] + 1).rows.astype(float)
         curve = measure(x, pool.pairs(4_096), np.linalg.qr((sample[1:] - sample[0]).T)[0].T).mean
         return [least_k(curve, target) + 1 for target in TARGETS]
 

@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 LONGEST = 100  # characters of a user's value that a message repeats
 _ASSIGN = "\ue000"  # a private-use character, which stands for the sign in a keyword argument
 
@@ -60,6 +62,45 @@ class BadRow(BadSeries):
     def told(self, subject: str, name: str | None, query: bool = False) -> str:
         """The message. `subject` is as in "model 'ecg' takes", and `name` as in "id 7"."""
         raise NotImplementedError
+
+
+class WrongShape(BadRow):
+    """A series of another length, or with other channels, than the model takes."""
+
+    def __init__(self, row: int, wanted: str, found: str, length: int | None) -> None:
+        super().__init__(row, wanted, found, length)
+        self._wanted, self._found, self._length = wanted, found, length
+
+    def told(self, subject: str, name: str | None, query: bool = False) -> str:
+        remedy = f"fit with {keyword('length', str(self._length))} to resample"
+        if self._length is None:
+            remedy = "a series must be a LIST or ARRAY of numbers for each channel that was fitted"
+        if query:
+            remedy = f"the query may be the wrong one; if it is right, {remedy}"
+        where = f" ({name})" if name else ""
+        return f"{subject} {self._wanted}, not {self._found}{where}; {remedy}"
+
+
+class Gap(BadRow):
+    """A series that lacks a value, or a direction, under `missing='error'`."""
+
+    def __init__(self, row: int, values: np.ndarray) -> None:
+        super().__init__(row, values)
+        self._values = values
+
+    def told(self, subject: str, name: str | None, query: bool = False) -> str:
+        gaps = np.flatnonzero(~np.isfinite(self._values))
+        if len(gaps):
+            cause = f"NULL, NaN or infinity at position {gaps[0] + 1}"
+        else:
+            cause = "all zeros, with no direction" if len(self._values) else "no values"
+        start = ", ".join(f"{value:g}" for value in self._values[:4])
+        name = f"({name})" if name else f"[{start}{', …' * (len(self._values) > 4)}]"
+        skip, fill = keyword("missing", "'skip'"), keyword("missing", "'interpolate'")
+        return (
+            f"the {'query' if query else 'series'} {name} has a gap: {cause}; "
+            f"fit with {skip} to leave such series out, or {fill} to fill gaps"
+        )
 
 
 class BadSource(DropError):

@@ -112,24 +112,24 @@ class Model:
         if self.preparation.missing == "error" and np.isfinite(z[~usable(z)]).any():
             raise BadSeries("a projection lacks some of its coordinates; project its series again")
         with np.errstate(invalid="ignore"):
-            x = coordinates(z, self._across)
+            x = coordinates(z, self._transposed)
         x += self.mean
         channels = self.preparation.channels
         return x if channels is None else x.reshape(len(x), channels, self.preparation.length)
 
     def residual(self, series: object) -> np.ndarray:
         """The distance from each prepared series to its reconstruction."""
-        found = self.left_out(self.preparation.unchecked(batch := Series.of(series)))
+        found = self.prepared_residual(self.preparation.unchecked(batch := Series.of(series)))
         self.preparation.check(batch, found[:, None])
         return found
 
-    def left_out(self, x: np.ndarray) -> np.ndarray:
+    def prepared_residual(self, x: np.ndarray) -> np.ndarray:
         """The residuals of series that are prepared already."""
         found = np.empty(len(x))
         with np.errstate(invalid="ignore"):
             for block in blocks(len(x), min(2 * self.d, 1_024)):
                 centred = x[block] - self.mean
-                centred -= coordinates(coordinates(centred, self.components), self._across)
+                centred -= coordinates(coordinates(centred, self.components), self._transposed)
                 found[block] = norms(centred)
         return np.where(np.isfinite(found), found, np.nan)
 
@@ -143,17 +143,19 @@ class Model:
         return near if norms((near - self.mean)[None])[0] <= self.spread else self.mean
 
     @cached_property
-    def _across(self) -> np.ndarray:
+    def _transposed(self) -> np.ndarray:
         return np.ascontiguousarray(self.components.T)
 
     @cached_property
-    def _float32(self) -> tuple[np.ndarray, np.ndarray]:
+    def _float32_map(self) -> tuple[np.ndarray, np.ndarray]:
         rest = self.mean if self.origin is None else self.mean - self.origin
         return self.components.astype(np.float32), (self.components @ rest).astype(np.float32)
 
     def _projected(self, x: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore", over="ignore"):
-            reduced = self._quickly(x) if x.dtype == np.float32 else self.reduce(x, np.float32)
+            reduced = (
+                self._reduce_in_float32(x) if x.dtype == np.float32 else self.reduce(x, np.float32)
+            )
             if not np.isfinite(reduced).all():
                 again = np.flatnonzero(~usable(reduced))
                 reduced[again] = np.nan
@@ -163,8 +165,8 @@ class Model:
                     raise BadSeries("a coordinate is too large for FLOAT; scale the series down")
         return reduced
 
-    def _quickly(self, x: np.ndarray) -> np.ndarray:
-        weights, shift = self._float32
+    def _reduce_in_float32(self, x: np.ndarray) -> np.ndarray:
+        weights, shift = self._float32_map
         if self.origin is None:
             reduced = coordinates(x, weights)
         else:

@@ -1,58 +1,19 @@
 """What a model does to every series before anything else: fill, resample, normalise."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from . import limits
 from .arithmetic import blocks, norms, usable
-from .errors import BadRow, keyword
+from .errors import Gap, WrongShape
+from .moments import Moments
 from .series import Series
 
 NORMALIZE = ("none", "z", "unit", "columns")
 MISSING = ("error", "skip", "interpolate")
 
 _FLOAT32_EPS, _FLOAT64_EPS = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
-
-
-class WrongShape(BadRow):
-    """A series of another length, or with other channels, than the model takes."""
-
-    def __init__(self, row: int, wanted: str, found: str, length: int | None) -> None:
-        super().__init__(row, wanted, found, length)
-        self._wanted, self._found, self._length = wanted, found, length
-
-    def told(self, subject: str, name: str | None, query: bool = False) -> str:
-        remedy = f"fit with {keyword('length', str(self._length))} to resample"
-        if self._length is None:
-            remedy = "a series must be a LIST or ARRAY of numbers for each channel that was fitted"
-        if query:
-            remedy = f"the query may be the wrong one; if it is right, {remedy}"
-        where = f" ({name})" if name else ""
-        return f"{subject} {self._wanted}, not {self._found}{where}; {remedy}"
-
-
-class Gap(BadRow):
-    """A series that lacks a value, or a direction, under `missing='error'`."""
-
-    def __init__(self, row: int, values: np.ndarray) -> None:
-        super().__init__(row, values)
-        self._values = values
-
-    def told(self, subject: str, name: str | None, query: bool = False) -> str:
-        gaps = np.flatnonzero(~np.isfinite(self._values))
-        if len(gaps):
-            cause = f"NULL, NaN or infinity at position {gaps[0] + 1}"
-        else:
-            cause = "all zeros, with no direction" if len(self._values) else "no values"
-        start = ", ".join(f"{value:g}" for value in self._values[:4])
-        name = f"({name})" if name else f"[{start}{', …' * (len(self._values) > 4)}]"
-        skip, fill = keyword("missing", "'skip'"), keyword("missing", "'interpolate'")
-        return (
-            f"the {'query' if query else 'series'} {name} has a gap: {cause}; "
-            f"fit with {skip} to leave such series out, or {fill} to fill gaps"
-        )
 
 
 @dataclass(frozen=True)
@@ -117,9 +78,9 @@ class Preparation:
         noun = "channels" if self.channels else "series"
         raise WrongShape(row, f"{noun} of length {self.length}", str(found), self.length)
 
-    def scaled_by(self, moments: "Moments", dtype: np.dtype) -> "Preparation":
+    def scaled_by(self, moments: Moments, dtype: np.dtype) -> "Preparation":
         """With the columns' statistics, of a source whose numbers have this type."""
-        _, mean, deviation = moments
+        mean, deviation = moments.mean, moments.deviation
         # Dividing by its deviation would blow a constant column's rounding noise up.
         noise = deviation <= np.finfo(dtype).eps * np.abs(mean)
         scale = np.where(noise, np.where(deviation > 0, np.abs(mean).clip(1), 1), deviation)
@@ -232,25 +193,3 @@ def _resampled(x: np.ndarray, d: int) -> np.ndarray:
     x = np.where(usable(x)[:, None], x, np.nan).astype(np.float64)  # a gap may fall between steps
     low, high = x[:, left], x[:, np.minimum(left + 1, x.shape[1] - 1)]
     return low + (high - low) * (at - left)
-
-
-Moments = tuple[int, np.ndarray, np.ndarray]  # rows, and each column's mean and deviation
-
-
-def moments(x: np.ndarray) -> Moments:
-    """Of the usable rows of one batch."""
-    x = x[usable(x)].astype(np.float64)
-    if not len(x):
-        return 0, np.zeros(x.shape[1]), np.zeros(x.shape[1])
-    mean = x[0] + (x - x[0]).mean(axis=0)  # exact for a constant column
-    return len(x), mean, norms((x - mean).T) / np.sqrt(len(x))
-
-
-def merged(parts: Sequence[Moments]) -> Moments:
-    """The moments of all batches together."""
-    parts = [part for part in parts if part[0]] or parts[:1]
-    counts, means, deviations = (np.array(column) for column in zip(*parts))
-    share = counts / max(counts.sum(), 1)
-    mean = means[0] + share @ (means - means[0])
-    spread = np.hypot(deviations, means - mean) * np.sqrt(share)[:, None]
-    return int(counts.sum()), mean, norms(spread.T)

@@ -1,86 +1,109 @@
 """The methods that DROP is compared with. Each is fitted on all rows, and tested as DROP is."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from .. import limits
 from ..arithmetic import norms
 from ..fitting.basis import FIRST_WIDTH, Basis, with_margin
-from ..fitting.certificate import Certificate, Examiner
+from ..fitting.certificate import Certificate, Certifier
 from ..fitting.lossless import rank_of
-from ..fitting.result import Outcome, Trace, kept_width
-from ..fitting.tlb import Probe, look
+from ..fitting.options import Options
+from ..fitting.result import FitResult, Trace, kept_width
+from ..fitting.sample import Pool
+from ..fitting.tlb import Validation, measure_fresh
+from ..fitting.workload import Workload
 from ..threads import parallel, spans
 from . import families, paa
 from .families import Family
 
 
-def baseline(examiner: Examiner, method: str, target: float, k: int | None = None) -> Outcome:
+@dataclass(frozen=True)
+class Nested:
+    """A baseline whose basis of size k is the start of its wider ones."""
+
+    family: Callable[[np.ndarray, np.ndarray, np.random.Generator], Family]
+    centred: bool = True  # whether the mean is subtracted
+    first_width: Callable[[float, int], int] = lambda target, d: FIRST_WIDTH
+    precise: bool = True  # whether its widest basis is exact enough to be called lossless
+
+
+# Every baseline but PAA. A random basis keeps about √(k / d) of each distance.
+NESTED = {
+    "pca": Nested(families.singular),
+    "svd": Nested(families.singular, centred=False),
+    "halko": Nested(families.halko, precise=False),
+    "fft": Nested(families.fourier),
+    "random": Nested(families.gaussian, first_width=lambda target, d: with_margin(target**2 * d)),
+}
+
+
+def fit_baseline(pool: Pool, options: Options) -> FitResult:
+    """Fit `options.method`. A baseline should show its least k, however many pairs that takes."""
+    certifier = Certifier(pool, options.confidence, Workload.named("smallest", pool.total))
+    return baseline(certifier, options.method, options.tlb, options.k)
+
+
+def baseline(certifier: Certifier, method: str, target: float, k: int | None = None) -> FitResult:
     """The method's basis of size `k`, or else its smallest that meets the target."""
-    pool, trace = examiner.pool, Trace()
-    x, dealt = pool.sample(pool.total)
-    d = x.shape[1]
-    mean = np.zeros(d) if method == "svd" else x[0] + (x - x[0]).mean(axis=0, dtype=np.float64)
+    pool, trace, nested = certifier.pool, Trace(), NESTED.get(method)
+    sample = pool.sample(pool.total)
+    x, d = sample.rows, pool.d
+    centred = nested is None or nested.centred
+    mean = x[0] + (x - x[0]).mean(axis=0, dtype=np.float64) if centred else np.zeros(d)
 
-    def finish(basis: Basis, certificate: Certificate) -> Outcome:
-        return trace.finish(basis, certificate, dealt, len(x))
+    def finish(weights: np.ndarray, certificate: Certificate) -> FitResult:
+        return trace.finish(_with_variance(x, mean, weights), certificate, sample)
 
+    if nested is None:
+        if k is None:
+            return finish(*paa.fewest_segments(certifier, target, trace))
+        return finish(weights := paa.segments(k, d), certifier.report(weights))
+
+    family = nested.family(x, mean, pool.rng)
     if k is not None:
-        if method == "paa":
-            weights = paa.segments(k, d)
-        else:
-            width = min(max(with_margin(k), kept_width(k)), d)
-            weights = _family(method, x, mean, pool.rng)(width)[: kept_width(k)]
-        basis = _described(x, mean, weights).extended(k)
-        return finish(basis, examiner.report(basis.weights[:k]))
-    if method == "paa":
-        weights, certificate = paa.fewest_segments(examiner, target, trace)
-        return finish(_described(x, mean, weights), certificate)
-
-    family = _family(method, x, mean, pool.rng)
-    # A random basis keeps about √(k / d) of every distance.
-    width = with_margin(target**2 * d) if method == "random" else FIRST_WIDTH
-    if target < 1 and (found := _least(examiner, family, target, width, trace)):
+        weights = family(min(max(with_margin(k), kept_width(k)), d))[: kept_width(k)]
+        basis = _with_variance(x, mean, weights).extended(k)
+        return trace.finish(basis, certifier.report(basis.weights[:k]), sample)
+    width = nested.first_width(target, d)
+    if target < 1 and (found := _least(certifier, family, target, width, trace)):
         weights, certificate = found
-        return finish(_described(x, mean, weights[: kept_width(certificate.k)]), certificate)
-    if method == "halko":  # it squares the matrix, so it cannot promise to lose nothing
+        return finish(weights[: kept_width(certificate.k)], certificate)
+
+    # Only a lossless basis meets the target.
+    if not nested.precise:
         family = families.singular(x, mean, pool.rng)
-    basis = _described(x, mean, family(d))
+    basis = _with_variance(x, mean, family(d))
     basis = basis.first(rank_of(x, basis))
-    return finish(basis, Certificate.lossless(look(pool, basis.weights)))
-
-
-def _family(method: str, x: np.ndarray, mean: np.ndarray, rng: np.random.Generator) -> Family:
-    if method in ("pca", "svd"):
-        return families.singular(x, mean, rng)
-    if method == "halko":
-        return families.halko(x, rng)
-    return families.fourier(x.shape[1]) if method == "fft" else families.gaussian(x.shape[1], rng)
+    return trace.finish(basis, Certificate.lossless(measure_fresh(pool, basis.weights)), sample)
 
 
 def _least(
-    examiner: Examiner, family: Family, target: float, width: int, trace: Trace
+    certifier: Certifier, family: Family, target: float, width: int, trace: Trace
 ) -> tuple[np.ndarray, Certificate] | None:
     """Widen until a prefix is certified. None if only a lossless basis will do."""
-    pool, d = examiner.pool, examiner.pool.rows.shape[1]
-    probe, least_width, room = Probe(pool, target), 0, limits.BASIS // d
+    pool, d = certifier.pool, certifier.pool.d
+    validation, least_width, room = Validation(pool, target), 0, limits.BASIS // d
     while True:
         weights = family(width := min(width, d))
         complete = len(weights) < width or len(weights) == d
-        guess = probe.guess(weights)
-        wanted = max(with_margin(guess.needed), least_width)
-        if guess.k is not None or len(weights) < room:  # a guess is no cause to refuse
+        estimate = validation.estimate(weights)
+        wanted = max(with_margin(estimate.needed), least_width)
+        if estimate.k is not None or len(weights) < room:  # a estimate is no cause to refuse
             wanted = min(wanted, max(room, least_width))
-        if complete or (guess.k is not None and wanted <= len(weights)):
-            if certificate := examiner.certify(weights[:wanted], target):
+        if complete or (estimate.k is not None and wanted <= len(weights)):
+            if certificate := certifier.certify(weights[:wanted], target):
                 return (weights, certificate) if certificate.k < d else None
             if complete and wanted >= len(weights):
                 return None
             wanted = least_width = 2 * wanted
-        trace.add(pool.total, guess.k, guess.tlb, "widen")
+        trace.add(pool.total, estimate.k, estimate.tlb, "widen")
         width = wanted
 
 
-def _described(x: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> Basis:
+def _with_variance(x: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> Basis:
     """`weights` with the share of the rows' squared distance from `mean` that each one holds."""
 
     def sizes(part: slice) -> np.ndarray:

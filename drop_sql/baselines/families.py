@@ -31,7 +31,7 @@ def singular(x: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Fam
     return lambda _: weights
 
 
-def halko(x: np.ndarray, rng: np.random.Generator) -> Family:
+def halko(x: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Family:
     def family(width: int) -> np.ndarray:
         basis = principal(x, width, rng, solver="halko")
         if not basis.resolves(len(basis) - len(basis) // 5):  # the last fifth is oversampling
@@ -41,8 +41,9 @@ def halko(x: np.ndarray, rng: np.random.Generator) -> Family:
     return family
 
 
-def fourier(d: int) -> Family:
+def fourier(x: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Family:
     """The constant, then a cosine and a sine of each frequency from the lowest."""
+    d = x.shape[1]
 
     def family(width: int) -> np.ndarray:
         require_room(width, d)
@@ -56,9 +57,9 @@ def fourier(d: int) -> Family:
     return family
 
 
-def gaussian(d: int, rng: np.random.Generator) -> Family:
+def gaussian(x: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Family:
     """Random directions, made orthonormal. They are not scaled up, so distances only shrink."""
-    seed = rng.integers(2**63)
+    d, seed = x.shape[1], rng.integers(2**63)
 
     def family(width: int) -> np.ndarray:
         require_room(width, d)

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..arithmetic import norms, squares
 from ..fitting.basis import require_room
-from ..fitting.certificate import Certificate, Examiner
+from ..fitting.certificate import Certificate, Certifier
 from ..fitting.result import Trace
 from ..fitting.sample import Pool
-from ..fitting.tlb import PROBE_PAIRS
+from ..fitting.tlb import VALIDATION_PAIRS
 from ..threads import pulse
 
 
@@ -24,18 +24,18 @@ def segments(k: int, d: int) -> np.ndarray:
 
 
 def fewest_segments(
-    examiner: Examiner, target: float, trace: Trace
+    certifier: Certifier, target: float, trace: Trace
 ) -> tuple[np.ndarray, Certificate]:
-    pool, d = examiner.pool, examiner.pool.rows.shape[1]
-    for attempt, (k, tlb) in enumerate(_candidates(pool, target, examiner.workload.slack), 1):
+    pool, d = certifier.pool, certifier.pool.d
+    for attempt, (k, tlb) in enumerate(_candidates(pool, target, certifier.workload.slack), 1):
         # These shares of the risk add up to less than all of it, however many attempts there are.
-        own = Examiner(pool, 1 - examiner.risk / (attempt * (attempt + 1)), examiner.workload)
+        own = Certifier(pool, 1 - certifier.risk / (attempt * (attempt + 1)), certifier.workload)
         weights = segments(k, d)
         if certificate := own.certify(weights, target):
-            return weights, _of_all_segments(certificate, weights, examiner)
+            return weights, _of_all_segments(certificate, weights, certifier)
         trace.add(pool.total, None, tlb, "widen")
     weights = segments(d, d)
-    return weights, examiner.report(weights)
+    return weights, certifier.report(weights)
 
 
 def _edges(k: int, d: int) -> np.ndarray:
@@ -45,7 +45,7 @@ def _edges(k: int, d: int) -> np.ndarray:
 
 def _candidates(pool: Pool, target: float, slack: float) -> Iterator[tuple[int, float]]:
     """Each k below d that a few pairs do not rule out, and its TLB on them."""
-    a, b = pool.pairs(PROBE_PAIRS)
+    a, b = pool.pairs(VALIDATION_PAIRS)
     with np.errstate(invalid="ignore", over="ignore"):
         difference = pool.rows[a].astype(np.float64) - pool.rows[b]
     length = norms(difference)
@@ -66,10 +66,10 @@ def _candidates(pool: Pool, target: float, slack: float) -> Iterator[tuple[int, 
         k += max(int(slack * k), 1)
 
 
-def _of_all_segments(shown: Certificate, weights: np.ndarray, examiner: Examiner) -> Certificate:
+def _of_all_segments(prefix: Certificate, weights: np.ndarray, certifier: Certifier) -> Certificate:
     """The first few segments may have sufficed, but PAA has them all, which keep no less."""
-    if shown.k == len(weights):
-        return shown
-    whole = examiner.report(weights)
-    curve = np.append(shown.curve, np.maximum(whole.curve[shown.k :], shown.curve[-1]))
-    return Certificate(whole.k, curve, shown.low, max(shown.high, whole.high))
+    if prefix.k == len(weights):
+        return prefix
+    whole = certifier.report(weights)
+    curve = np.append(prefix.curve, np.maximum(whole.curve[prefix.k :], prefix.curve[-1]))
+    return Certificate(whole.k, curve, prefix.low, max(prefix.high, whole.high))

@@ -35,13 +35,13 @@ class Basis:
         """Whether float32 was enough to find the first k components (None: all)."""
         return bool(self.variance_ratio[:k][-1] >= FLOAT32_FLOOR * self.variance_ratio[0])
 
-    def misfit(self, x: np.ndarray) -> np.ndarray:
+    def lost_share(self, x: np.ndarray) -> np.ndarray:
         """The share of each row's squared distance from the mean that the basis loses."""
         centred = _centred(x, self.weights.dtype.type, centre=True)[0]
         total = squares(centred)
         return (total - squares(centred @ self.weights.T)) / np.where(total > 0, total, 1)
 
-    def finished(self) -> "Basis":
+    def normalized(self) -> "Basis":
         """Orthonormal to float64's precision, and each component's largest weight positive."""
         weights = self.weights.astype(np.float64)
         # One step of Cholesky QR, which keeps the span of every prefix.

@@ -12,7 +12,7 @@ from ..source import Source
 from ..threads import parallel
 from .options import Options
 from .sample import Pool, pool_of
-from .tlb import FIRST_LOOK, MOST_PAIRS, Evidence, look
+from .tlb import FIRST_PAIRS, MOST_PAIRS, Losses, measure_fresh
 
 ROUNDING = 1e-6  # of a TLB, or of a residual beside the spread, that is measured in float32
 GROWTH = 1.1  # of the mean residual, past which a refit makes a new version
@@ -32,12 +32,12 @@ def check_source(table: Source, model: Model, subject: str) -> Check:
     """The model's TLB on any table. `subject` names the model in errors."""
     pool = pool_of(table.sample, table.rows, model.preparation, 2**63, subject)  # no fit's seed
     pool.sample(2)
-    tlb, low, high = _interval(look(pool, model.components), model)
+    tlb, low, high = _interval(measure_fresh(pool, model.components), model)
     target = model.target or model.tlb_low
     return Check(tlb, low, high, target, high >= target - ROUNDING)
 
 
-def is_fitted_as(model: Model, options: Options, preparation: Preparation) -> bool:
+def was_fitted_with(model: Model, options: Options, preparation: Preparation) -> bool:
     """Whether `model` came from these options, and from series of this shape."""
     same = ("method", "target", "confidence", "seed", "workload")
     steps = ("d", "channels", "normalize", "missing", "resample")
@@ -49,34 +49,34 @@ def is_fitted_as(model: Model, options: Options, preparation: Preparation) -> bo
     )
 
 
-def kept(model: Model, pool: Pool) -> Model | None:
+def revalidated(model: Model, pool: Pool) -> Model | None:
     """The model with today's figures, if its TLB meets the target and its residual has not grown.
 
     TLB alone would miss a shifted baseline, which changes no distance between rows.
     """
-    rows, dealt = pool.sample(model.rows_sampled)
+    sample = pool.sample(model.rows_sampled)
     residual = mean_residual(pool, model.mean, model.components)
     if residual > GROWTH * _residual_at_fit(model) + ROUNDING * model.spread:
         return None
-    if model.tlb_low == 1 and model.k < model.d and not _spans(model, pool):
+    if model.tlb_low == 1 and model.k < model.d and not _spans_all_rows(model, pool):
         return None
     # Where k was fixed, the share of distance that is lost may grow as much as the residual.
     target = (model.target or 1 - GROWTH * (1 - model.tlb_low)) - ROUNDING
-    evidence = look(pool, model.components, count := FIRST_LOOK)
-    tlb, low, high = _interval(evidence, model)
+    losses = measure_fresh(pool, model.components, count := FIRST_PAIRS)
+    tlb, low, high = _interval(losses, model)
     # A fit leaves little margin, so a few pairs may fall short of the target by chance alone.
     while tlb < target <= high and (count := 4 * count) <= MOST_PAIRS:
-        evidence += look(pool, model.components, count)
-        tlb, low, high = _interval(evidence, model)
+        losses += measure_fresh(pool, model.components, count)
+        tlb, low, high = _interval(losses, model)
     if tlb < target:
         return None
     return replace(
         model,
-        tlb_curve=evidence.mean,
+        tlb_curve=losses.mean,
         tlb_low=low,
         tlb_high=high,
         rows_total=pool.total,
-        rows_skipped=dealt - len(rows),
+        rows_skipped=sample.skipped,
     )
 
 
@@ -106,15 +106,15 @@ def _residual_at_fit(model: Model) -> float:
     return model.spread * max(1 - model.variance_ratio.sum(), 1 - model.tlb**2, 0) ** 0.5
 
 
-def _spans(model: Model, pool: Pool) -> bool:
+def _spans_all_rows(model: Model, pool: Pool) -> bool:
     """Whether a lossless basis holds every row. No sample could show that."""
     while pool.grow():
         pass
     x = pool.rows[usable(pool.rows)]
-    return pool.whole and model.left_out(x).max() <= 100 * ROUNDING * model.spread
+    return pool.whole and model.prepared_residual(x).max() <= 100 * ROUNDING * model.spread
 
 
-def _interval(evidence: Evidence, model: Model) -> tuple[float, float, float]:
+def _interval(losses: Losses, model: Model) -> tuple[float, float, float]:
     """The TLB of the whole basis, and its two bounds."""
     risk = (1 - model.confidence) / 2
-    return float(evidence.mean[-1]), float(evidence.low(risk)[-1]), float(evidence.high(risk)[-1])
+    return float(losses.mean[-1]), float(losses.low(risk)[-1]), float(losses.high(risk)[-1])

@@ -1,18 +1,20 @@
 """What a fitting method hands back, and the rounds that it took."""
 
 import logging
+from dataclasses import dataclass
 from time import perf_counter
-from typing import NamedTuple
 
 from ..model import Round
 from ..threads import pulse
 from .basis import Basis
 from .certificate import Certificate
+from .sample import Sample
 
 log = logging.getLogger("drop_sql")
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class FitResult:
     basis: Basis  # the certificate's k components, then any that are kept for search
     certificate: Certificate
     trace: list[Round]
@@ -40,8 +42,8 @@ class Trace:
         pulse()
         self._began = perf_counter()
 
-    def finish(self, basis: Basis, certificate: Certificate, rows: int, usable: int) -> Outcome:
+    def finish(self, basis: Basis, certificate: Certificate, sample: Sample) -> FitResult:
         """End with a round that sampled `rows`, of which `usable` were not NULL series."""
-        basis = basis.first(kept_width(certificate.k)).finished()
-        self.add(rows, certificate.k, float(certificate.curve[-1]), "stop")
-        return Outcome(basis, certificate, self._rounds, rows - usable)
+        basis = basis.first(kept_width(certificate.k)).normalized()
+        self.add(sample.size, certificate.k, float(certificate.curve[-1]), "stop")
+        return FitResult(basis, certificate, self._rounds, sample.skipped)

@@ -1,6 +1,7 @@
 """Step 1 of DROP: sample rows, and pairs of rows, uniformly from the whole table."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -22,19 +23,32 @@ def overshot(size: int) -> float:
     return size + 6 * size**0.5
 
 
-def require_two(found: int, dealt: int, total: int) -> None:
+def require_two(found: int, sampled: int, total: int) -> None:
     if found < 2:
-        among = f"{total:,} rows" if dealt >= total else f"{dealt:,} sampled rows"
+        among = f"{total:,} rows" if sampled >= total else f"{sampled:,} sampled rows"
         raise BadSeries(
             f"needs at least 2 usable series and found {found} in {among}; "
             "a NULL series does not count, nor one with a gap under " + keyword("missing", "'skip'")
         )
 
 
-class Pool:
-    """The rows read so far, dealt out as if each deal came from the whole table.
+@dataclass(frozen=True)
+class Sample:
+    """A uniform sample of a table, with its NULL series left out of `rows` and only counted."""
 
-    A deal picks slots in a table of `total` rows. Slots dealt before keep their rows, and a new
+    rows: np.ndarray
+    skipped: int
+
+    @property
+    def size(self) -> int:
+        """The number of rows that were sampled, NULL series included."""
+        return len(self.rows) + self.skipped
+
+
+class Pool:
+    """The rows read so far, sampled out as if each deal came from the whole table.
+
+    A deal picks slots in a table of `total` rows. Slots sampled before keep their rows, and a new
     slot gets the next unused row of the shuffled pool, so one read serves many independent deals.
     """
 
@@ -50,17 +64,22 @@ class Pool:
         self.first_draw = self.rows
 
     @classmethod
-    def holding(cls, rows: np.ndarray, rng: np.random.Generator) -> "Pool":
+    def of_array(cls, rows: np.ndarray, rng: np.random.Generator) -> "Pool":
         """A pool of a whole table."""
         return cls(lambda _: (np.arange(len(rows)), rows), len(rows), rng)
+
+    @property
+    def d(self) -> int:
+        """The length of a row."""
+        return self.rows.shape[1]
 
     @property
     def whole(self) -> bool:
         return len(self.rows) >= self.total
 
     @property
-    def spare(self) -> float:
-        """How many rows can be dealt without another read."""
+    def unused(self) -> float:
+        """How many rows can be sampled without another read."""
         return np.inf if self.whole else len(self.rows) - self._used
 
     def grow(self) -> bool:
@@ -70,7 +89,7 @@ class Pool:
         size = self._sizes.pop(0)
         while size <= len(self.rows):
             size = self._sizes.pop(0)
-        if min(size, self.total) * self.rows.shape[1] > limits.SAMPLE // 2:
+        if min(size, self.total) * self.d > limits.SAMPLE // 2:
             return False
         positions, rows = self._draw(size)
         if size >= self.total:
@@ -83,22 +102,22 @@ class Pool:
         self.rows = np.concatenate([self.rows, rows[new]])
         return len(new) > 0
 
-    def sample(self, count: int) -> tuple[np.ndarray, int]:
-        """About `count` usable rows, none twice, and how many were dealt to find them."""
+    def sample(self, count: int) -> Sample:
+        """About `count` usable rows, none twice, and how many were sampled to find them."""
         asked = count
         while True:
-            dealt = self._deal(min(asked, self.total), again=False)  # may grow `self.rows`
-            rows = self.rows[dealt]
+            sampled = self._pick(min(asked, self.total), again=False)  # may grow `self.rows`
+            rows = self.rows[sampled]
             good = usable(rows)
             if 2 * good.sum() >= count or len(rows) < asked or asked >= self.total:
                 require_two(int(good.sum()), len(rows), self.total)
-                return (rows if good.all() else rows[good]), len(rows)
+                return Sample(rows if good.all() else rows[good], int((~good).sum()))
             asked *= 4
 
     def pairs(self, count: int) -> Pairs:
         """About `count` independent pairs, most of them of usable rows that differ."""
-        a, b = self._deal_pairs(count)
-        if 4 * self._differ(a[:32], b[:32]).sum() >= 3 * 32:
+        a, b = self._pick_pairs(count)
+        if self._differ(a[:32], b[:32]).sum() >= 24:  # A glance shows that most of them differ.
             return a, b
         asked = count
         while not self.whole:
@@ -106,8 +125,8 @@ class Pool:
             if 2 * good.sum() >= count or len(a) < asked:
                 return a[good], b[good]
             asked *= 4
-            a, b = self._deal_pairs(asked)
-        return self._pairs_across_twins(count)
+            a, b = self._pick_pairs(asked)
+        return self._pairs_of_distinct_rows(count)
 
     def all_pairs(self, most: int) -> Pairs | None:
         """Every pair in the table, if there are at most `most`."""
@@ -120,14 +139,14 @@ class Pool:
         # Rows arrive in an order that varies with the threads; their positions do not.
         return self.rng.permutation(np.argsort(positions))
 
-    def _deal(self, count: int, again: bool) -> np.ndarray:
+    def _pick(self, count: int, again: bool) -> np.ndarray:
         """Indices into `rows`; fewer than `count` if the table can give no more."""
         slots = self.rng.choice(self.total, count, replace=again)
         if self.whole:
             return self._order[slots]
         new = slots >= self._used
         _, first, which = np.unique(slots[new], return_index=True, return_inverse=True)
-        while len(first) > self.spare and self.grow():
+        while len(first) > self.unused and self.grow():
             pass
         if self.whole:
             return self._order[slots]
@@ -136,18 +155,18 @@ class Pool:
         served = np.logical_and.accumulate(slots < self._used)
         return self._order[slots[served]]
 
-    def _deal_pairs(self, count: int) -> Pairs:
-        dealt = self._deal(2 * count, again=True)
-        return dealt[0 : len(dealt) - 1 : 2], dealt[1::2]
+    def _pick_pairs(self, count: int) -> Pairs:
+        sampled = self._pick(2 * count, again=True)
+        return sampled[0 : len(sampled) - 1 : 2], sampled[1::2]
 
     def _differ(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         found = np.empty(len(a), bool)
         with np.errstate(invalid="ignore", over="ignore"):
-            for block in blocks(len(a), self.rows.shape[1]):
+            for block in blocks(len(a), self.d):
                 found[block] = norms(self.rows[a[block]] - self.rows[b[block]]) > 0
         return found
 
-    def _pairs_across_twins(self, count: int) -> Pairs:
+    def _pairs_of_distinct_rows(self, count: int) -> Pairs:
         """Uniform among the pairs that differ, where blind draws would seldom meet one."""
         rows = self._order[usable(self.rows)[self._order]]
         _, group, sizes = np.unique(twins(self.rows[rows]), return_inverse=True, return_counts=True)

@@ -10,23 +10,28 @@ from ..arithmetic import CACHED, norms
 from ..threads import parallel, spans
 from .sample import Pairs, Pool
 
-FIRST_LOOK = 2_048  # pairs
-MOST_PAIRS = 2**20  # in one look
-PROBE_PAIRS = 512
+FIRST_PAIRS = 2_048  # pairs
+MOST_PAIRS = 2**20  # in one measure_fresh
+VALIDATION_PAIRS = 512
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Losses:
     """The losses, 1 − ratio, of some pairs under each prefix of a basis."""
 
     pairs: int
     powers: np.ndarray  # sums of loss, loss² and loss³; a column for each k from 1
     exact: bool = False  # these are all the pairs in the table
 
-    def __add__(self, other: "Evidence") -> "Evidence":
-        return (
-            other if other.exact else Evidence(self.pairs + other.pairs, self.powers + other.powers)
-        )
+    @classmethod
+    def empty(cls, width: int) -> "Losses":
+        """The losses of no pairs, under a basis of `width` components."""
+        return cls(0, np.zeros((3, width)))
+
+    def __add__(self, other: "Losses") -> "Losses":
+        if other.exact:
+            return other
+        return Losses(self.pairs + other.pairs, self.powers + other.powers)
 
     @property
     def mean(self) -> np.ndarray:
@@ -61,26 +66,28 @@ def least_k(curve: np.ndarray, target: float) -> int | None:
     return k if k <= len(curve) else None
 
 
-def measure(rows: np.ndarray, pairs: Pairs, weights: np.ndarray, exact: bool = False) -> Evidence:
+def measure(rows: np.ndarray, pairs: Pairs, weights: np.ndarray, exact: bool = False) -> Losses:
     """Pairs at distance 0, or with a NULL series, are left out."""
     dtype = np.float64 if exact else np.float32
-    across = np.ascontiguousarray(weights.T, dtype)
+    transposed = np.ascontiguousarray(weights.T, dtype)
     size = max(CACHED // rows.shape[1], min(len(weights), 256), 32)
 
-    def part(span: slice) -> Evidence:
+    def part(span: slice) -> Losses:
         a, b = pairs[0][span], pairs[1][span]
-        blocks = [_losses(rows, a[block], b[block], across) for block in spans(len(a), size)]
+        blocks = [
+            _block_losses(rows, a[block], b[block], transposed) for block in spans(len(a), size)
+        ]
         return sum(blocks[1:], blocks[0])
 
     # Threads pay only for parts of a millisecond or more.
     parts = parallel(
         part, spans(len(pairs[0]), max(2**21 // (rows.shape[1] + 8 * len(weights)), 64))
     )
-    total = sum(parts, Evidence(0, np.zeros((3, len(weights)))))
-    return Evidence(total.pairs, total.powers, exact)
+    total = sum(parts, Losses.empty(len(weights)))
+    return Losses(total.pairs, total.powers, exact)
 
 
-def look(pool: Pool, weights: np.ndarray, count: int = FIRST_LOOK) -> Evidence:
+def measure_fresh(pool: Pool, weights: np.ndarray, count: int = FIRST_PAIRS) -> Losses:
     """Measure `count` fresh pairs, or all of them where that is little more."""
     if (everything := pool.all_pairs(4 * count)) is not None:
         return measure(pool.rows, everything, weights, exact=True)
@@ -88,20 +95,20 @@ def look(pool: Pool, weights: np.ndarray, count: int = FIRST_LOOK) -> Evidence:
     return measure(pool.rows, pairs, weights, exact=pool.whole and not len(pairs[0]))
 
 
-class Guess(NamedTuple):
+class Estimate(NamedTuple):
     k: int | None  # the least that seems to meet the target, if the basis is wide enough
     needed: float  # the same with a fraction, or by the curve's trend beyond its end
     tlb: float
 
 
-class Probe:
+class Validation:
     """A few pairs that steer every round, so that k moves with the basis and not with luck."""
 
     def __init__(self, pool: Pool, target: float) -> None:
-        self._pairs = pool.pairs(PROBE_PAIRS)
+        self._pairs = pool.pairs(VALIDATION_PAIRS)
         self._rows, self._target = pool.rows, target
 
-    def guess(self, weights: np.ndarray, variance_ratio: np.ndarray | None = None) -> Guess:
+    def estimate(self, weights: np.ndarray, variance_ratio: np.ndarray | None = None) -> Estimate:
         """The variance tells how much of a wide basis is worth trying first."""
         likely = len(weights)
         if variance_ratio is not None:
@@ -110,16 +117,18 @@ class Probe:
         if curve[-1] < self._target and likely < len(weights):
             curve = measure(self._rows, self._pairs, weights).mean
         if k := least_k(curve, self._target):
-            spare = (curve[k - 1] - self._target) / (curve[k - 1] - curve[k - 2]) if k > 1 else 0
-            return Guess(k, k - spare, float(curve[k - 1]))
+            surplus = (curve[k - 1] - self._target) / (curve[k - 1] - curve[k - 2]) if k > 1 else 0
+            return Estimate(k, k - surplus, float(curve[k - 1]))
         halfway, end = 1 - curve[(len(curve) - 1) // 2], 1 - curve[-1]
         doublings = np.log(end / (1 - self._target)) / max(np.log(halfway / end), 1e-3)
-        return Guess(None, len(curve) * 2 ** float(np.clip(doublings, 1, 3)), float(curve[-1]))
+        return Estimate(None, len(curve) * 2 ** float(np.clip(doublings, 1, 3)), float(curve[-1]))
 
 
-def _losses(rows: np.ndarray, a: np.ndarray, b: np.ndarray, across: np.ndarray) -> Evidence:
+def _block_losses(rows: np.ndarray, a: np.ndarray, b: np.ndarray, transposed: np.ndarray) -> Losses:
     # Subtracting first makes offsets harmless, and dividing next makes scales so.
-    difference = rows.take(a, axis=0).astype(np.promote_types(rows.dtype, across.dtype), copy=False)
+    difference = rows.take(a, axis=0).astype(
+        np.promote_types(rows.dtype, transposed.dtype), copy=False
+    )
     with np.errstate(invalid="ignore", over="ignore"):
         difference -= rows.take(b, axis=0)
     length = norms(difference)
@@ -127,13 +136,13 @@ def _losses(rows: np.ndarray, a: np.ndarray, b: np.ndarray, across: np.ndarray) 
         difference, length = difference[good], length[good]
     if len(length) and not 1e-15 < length.min() <= length.max() < 1e15:
         difference, length = difference / length[:, None], np.ones(len(length))
-    kept = difference.astype(across.dtype, copy=False) @ across
+    kept = difference.astype(transposed.dtype, copy=False) @ transposed
     kept /= length.astype(kept.dtype)[:, None]
     ratio = np.sqrt(_running_sums(np.square(kept, out=kept)))
     loss = np.subtract(1, np.minimum(ratio, 1, out=ratio), out=ratio)
     square, ones = loss * loss, np.ones(len(loss), loss.dtype)
     powers = np.array([ones @ loss, ones @ square, ones @ (square * loss)], np.float64)
-    return Evidence(len(loss), powers)
+    return Losses(len(loss), powers)
 
 
 def _running_sums(x: np.ndarray) -> np.ndarray:

@@ -22,16 +22,16 @@ class Workload:
         # All-rows k-NN: three operations a pair and dimension, at a quarter of a product's speed.
         return cls(lambda k: 12 * rows**2 * k if name == "knn" else 0)
 
-    def pays(
-        self, k: float, hoped: float, work: float, seconds: float, reads: bool = False
+    def worth_continuing(
+        self, k: float, predicted: float, work: float, seconds: float, reads: bool = False
     ) -> bool:
         """The paper's equation 2: go on while the saving downstream exceeds a step's cost.
 
         A step that `reads` the table again costs far more than its arithmetic, so must gain more.
         """
-        if k - hoped <= self.slack * k * (3 if reads and not self.thorough else 1):
+        if k - predicted <= self.slack * k * (3 if reads and not self.thorough else 1):
             return False
-        return self.cost(k) - self.cost(hoped) > (seconds if self.timed else work)
+        return self.cost(k) - self.cost(predicted) > (seconds if self.timed else work)
 
 
 def expected_k(history: Sequence[tuple[int, float]], rows: int) -> float:

@@ -14,7 +14,8 @@ from ..fitting import drift
 from ..fitting.options import Options
 from ..fitting.sample import DRAWS, pool_of, require_two
 from ..model import Model
-from ..preparation import Preparation, merged, moments
+from ..moments import Moments
+from ..preparation import Preparation
 from ..series import Series
 from ..source import OTHER_ROWS, ArraySource, Batch, Source
 from ..threads import one_blas_thread
@@ -32,20 +33,24 @@ def fit(series: object, tlb: float = 0.98, **options: Any) -> Model:
 
 def fit_source(table: Source, options: Options, present: Model | None = None) -> Model:
     """A model of the table. If `present` is given and still holds, it with today's figures."""
-    from .dispatch import run  # with SciPy, which would triple the time to import drop_sql
+    # These load SciPy, which would triple the time to import drop_sql. They come before
+    # `one_blas_thread`, which can limit SciPy's BLAS only once it is loaded.
+    from ..baselines.baseline import fit_baseline
+    from ..fitting.drop import fit_drop
 
     began, draw = perf_counter(), table.sample if present is None else cache(table.sample)
     with one_blas_thread():
         preparation, first = _preparation(table, draw, options)
         if options.k is not None and options.k > preparation.d:
             raise arguments.refuse("k", f"from 1 to the length, {preparation.d}", options.k)
-        if present and drift.is_fitted_as(present, options, preparation):
+        if present and drift.was_fitted_with(present, options, preparation):
             pool = pool_of(draw, table.rows, present.preparation, options.seed, OTHER_ROWS, first)
-            if kept := drift.kept(present, pool):
+            if kept := drift.revalidated(present, pool):
                 return replace(kept, seconds=perf_counter() - began)
         pool = pool_of(draw, table.rows, preparation, options.seed, OTHER_ROWS, first)
         del first  # the pool has its rows, prepared
-        basis, certificate, trace, skipped = run(pool, options)
+        result = (fit_drop if options.method == "drop" else fit_baseline)(pool, options)
+        basis, certificate = result.basis, result.certificate
         residual = drift.mean_residual(pool, basis.mean, basis.weights[: certificate.k])
     return Model(
         method=options.method,
@@ -58,7 +63,7 @@ def fit_source(table: Source, options: Options, present: Model | None = None) ->
         workload=options.workload,
         cost=options.polynomial,
         rows_total=pool.total,
-        rows_skipped=skipped,
+        rows_skipped=result.rows_skipped,
         seconds=perf_counter() - began,
         preparation=preparation,
         spread=basis.spread,
@@ -67,7 +72,7 @@ def fit_source(table: Source, options: Options, present: Model | None = None) ->
         weights=basis.weights,
         variance_ratio=basis.variance_ratio[: certificate.k],
         tlb_curve=certificate.curve,
-        trace=trace,
+        trace=result.trace,
     )
 
 
@@ -90,9 +95,10 @@ def _preparation(
     preparation = Preparation(d, options.normalize, options.missing, resample, channels)
     if options.normalize == "columns":
         if size >= table.rows:
-            found = moments(batch.prepared(preparation, OTHER_ROWS)[order])
+            found = Moments.of(batch.prepared(preparation, OTHER_ROWS)[order])
         else:
-            found = merged(table.map(lambda part: moments(part.prepared(preparation, OTHER_ROWS))))
+            parts = table.map(lambda part: Moments.of(part.prepared(preparation, OTHER_ROWS)))
+            found = Moments.merged(parts)
         preparation = preparation.scaled_by(found, batch.series.values.dtype)
     if options.method != "drop" and size < table.rows:
         limits.require_sample(table.rows * d)

@@ -66,8 +66,8 @@ def test_the_bound_covers_a_mean_with_rare_bad_pairs(share):
     rng, misses = np.random.default_rng(0), 0
     for _ in range(1_000):
         loss = np.where(rng.random(2_048) < share, 0.9, rng.uniform(0, 0.004, 2_048))
-        evidence = tlb.Evidence(2_048, np.array([[(loss**p).sum()] for p in (1, 2, 3)]))
-        misses += evidence.low(0.05)[0] > 1 - (0.9 * share + 0.002 * (1 - share))
+        losses = tlb.Losses(2_048, np.array([[(loss**p).sum()] for p in (1, 2, 3)]))
+        misses += losses.low(0.05)[0] > 1 - (0.9 * share + 0.002 * (1 - share))
     assert misses <= 65
 
 
@@ -86,7 +86,7 @@ def test_a_small_table_gets_exact_figures():
 def test_solvers_agree_with_the_svd(solver, precise, shape):
     x = walks(*shape)
     found = basis.principal(x, 30, np.random.default_rng(0), solver=solver, precise=precise)
-    weights = found.first(8).finished().weights
+    weights = found.first(8).normalized().weights
     np.testing.assert_allclose(np.abs(weights @ naive.pca(x)[:8].T), np.eye(8), atol=2e-2)
     np.testing.assert_allclose(weights @ weights.T, np.eye(8), atol=1e-13)
     assert (weights[np.arange(8), np.abs(weights).argmax(axis=1)] > 0).all()
@@ -199,7 +199,9 @@ def test_a_dearer_dimension_buys_more_rounds(cheap, dear):
 
 def test_the_stopping_rule_weighs_the_saving_against_the_round():
     workload = Workload(lambda k: 10 * k)
-    assert workload.pays(20, 15, work=49, seconds=0) and not workload.pays(20, 15, 51, 0)
+    assert workload.worth_continuing(20, 15, work=49, seconds=0) and not workload.worth_continuing(
+        20, 15, 51, 0
+    )
     assert expected_k([(100, 30), (200, 25)], 400) == pytest.approx(22.5)
 
 
@@ -229,11 +231,11 @@ def test_deals_from_a_partial_pool_are_uniform_over_the_table():
         return rows, rows[:, None].astype(float)
 
     pool = sample.Pool(draw, total, rng)
-    trained = pool.sample(2_000)[0][:, 0]
-    dealt = pool.rows[np.concatenate(pool.pairs(2_000)), 0]
+    trained = pool.sample(2_000).rows[:, 0]
+    sampled = pool.rows[np.concatenate(pool.pairs(2_000)), 0]
     assert not pool.whole and len(set(trained)) == 2_000
-    assert np.isin(dealt, trained).mean() == pytest.approx(0.1, abs=0.02)
-    assert dealt.mean() == pytest.approx(total / 2, rel=0.04)
+    assert np.isin(sampled, trained).mean() == pytest.approx(0.1, abs=0.02)
+    assert sampled.mean() == pytest.approx(total / 2, rel=0.04)
 
 
 @pytest.mark.parametrize(("rows", "k"), [(500, 1), (500, 7), (500, 40), (4, 10)])
