@@ -15,7 +15,7 @@ def shown(value: object) -> str:
 
 
 def keyword(name: str, value: str = "") -> str:
-    """A keyword argument in a message, as `length=24`, which each interface spells its way."""
+    """A keyword argument for a message, which `DropError.spelled` writes as `name=value`."""
     return f"{name}{_ASSIGN}{value}"
 
 
@@ -47,7 +47,7 @@ class BadSeries(DropError):
 class BadRow(BadSeries):
     """The series at index `row` of a batch cannot be used.
 
-    Whoever made the batch knows better what to call that row, and has it `told` again.
+    A caller that knows the row's id and the model's name gets a better message from `told`.
     """
 
     def __init__(self, row: int, *details: object) -> None:
@@ -60,7 +60,10 @@ class BadRow(BadSeries):
         return self.told("the model takes", f"row {self.row}")
 
     def told(self, subject: str, name: str | None, query: bool = False) -> str:
-        """The message. `subject` is as in "model 'ecg' takes", and `name` as in "id 7"."""
+        """The message, with a `subject` such as "model 'ecg' takes" and a `name` such as "id 7".
+
+        `query` says that the series is a query, and not a row of the table.
+        """
         raise NotImplementedError
 
 
@@ -72,6 +75,7 @@ class WrongShape(BadRow):
         self._wanted, self._found, self._length = wanted, found, length
 
     def told(self, subject: str, name: str | None, query: bool = False) -> str:
+        """See `BadRow`."""
         remedy = f"fit with {keyword('length', str(self._length))} to resample"
         if self._length is None:
             remedy = "a series must be a LIST or ARRAY of numbers for each channel that was fitted"
@@ -82,13 +86,14 @@ class WrongShape(BadRow):
 
 
 class Gap(BadRow):
-    """A series that lacks a value, or a direction, under `missing='error'`."""
+    """A series with a missing value, or all zeros where it must be scaled to unit length."""
 
     def __init__(self, row: int, values: np.ndarray) -> None:
         super().__init__(row, values)
         self._values = values
 
     def told(self, subject: str, name: str | None, query: bool = False) -> str:
+        """See `BadRow`."""
         gaps = np.flatnonzero(~np.isfinite(self._values))
         if len(gaps):
             cause = f"NULL, NaN or infinity at position {gaps[0] + 1}"

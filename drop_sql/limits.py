@@ -10,10 +10,12 @@ PAIRS = 100_000_000  # neighbours that one search holds, queries × k
 
 
 def require(what: str, size: int, limit: int, remedy: str) -> None:
+    """Raise `OverLimit` if `size` is over `limit`. The message names `what` and the `remedy`."""
     if size > limit:
         raise OverLimit(f"{what} is {size:,}, over the limit of {limit:,}; {remedy}")
 
 
 def require_sample(numbers: int) -> None:
+    """Raise `OverLimit` if a fit would hold this many numbers at once."""
     remedy = "fit shorter series, or fewer rows if the method is not 'drop'"
     require("the sample, rows × d,", numbers, SAMPLE, remedy)

@@ -12,11 +12,15 @@ from .preparation import Preparation
 from .series import Series
 from .threads import parallel, spans
 
-SMALLEST_SPREAD = 1e-35  # below it, float32 coordinates lose their digits and then become 0
-PART = 2**14  # rows for one core; DuckDB and Spark send fewer, and have threads of their own
+# Below this spread, float32 coordinates lose their digits and then become 0.
+SMALLEST_SPREAD = 1e-35
+# Rows that one thread projects. DuckDB and Spark send fewer at a time, from their own threads.
+PART = 2**14
 
 
 class Round(NamedTuple):
+    """One round of a fit: the rows that it sampled, the k that it found, and what it decided."""
+
     round: int
     rows_sampled: int
     k: int | None  # None where no prefix of the round's basis met the target
@@ -27,7 +31,11 @@ class Round(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """What `fit` returns. Its methods take a series a row, and give NaN for a NULL series."""
+    """What `fit` returns. Its methods take a series a row, and give NaN for a NULL series.
+
+    TLB, the tightness of the lower bound, is the mean share of a pair's distance that is left after
+    projection. `tlb_low` and `tlb_high` bound it with the given `confidence`.
+    """
 
     method: str
     k: int
@@ -52,10 +60,12 @@ class Model:
 
     @property
     def d(self) -> int:
+        """The length of a prepared series, over all its channels."""
         return self.preparation.d
 
     @property
     def components(self) -> np.ndarray:
+        """The basis: k orthonormal rows of length d, the most important first."""
         return self.weights[: self.k]
 
     @property
@@ -65,17 +75,21 @@ class Model:
 
     @property
     def tlb(self) -> float:
+        """The estimated TLB of all k components."""
         return float(self.tlb_curve[-1])
 
     @property
     def rounds(self) -> int:
+        """The number of rounds that the fit took."""
         return len(self.trace)
 
     @property
     def rows_sampled(self) -> int:
+        """The size of the sample that the basis was computed from."""
         return self.trace[-1].rows_sampled
 
     def prepare(self, series: object) -> np.ndarray:
+        """The series as the model compares them: filled, resampled and normalised."""
         return self.preparation(Series.of(series))
 
     def project(self, series: object) -> np.ndarray:
@@ -88,7 +102,7 @@ class Model:
         else:
             parts = parallel(lambda part: self._projected(x[part]), spans(len(x), PART))
             reduced = np.concatenate(parts)
-        self.preparation.check(batch, reduced[:, :1])  # a gap shows here too, in far fewer numbers
+        self.preparation.check(batch, reduced[:, :1])  # A gap makes every coordinate NaN.
         return reduced
 
     def reduce(self, x: np.ndarray, dtype: type = np.float64) -> np.ndarray:
@@ -100,7 +114,7 @@ class Model:
         return reduced
 
     def reconstruct(self, reduced: object) -> np.ndarray:
-        """The prepared series as the basis keeps them, in shape (rows, channels, length) if any."""
+        """Map coordinates back to prepared series, as (rows, d) or (rows, channels, length)."""
         series = Series.of(reduced)
         odd = series.lengths[(series.lengths != self.k) & (series.lengths >= 0)]
         if len(odd) or series.channels is not None:
@@ -135,7 +149,10 @@ class Model:
 
     @cached_property
     def origin(self) -> np.ndarray | None:
-        """A point near the mean to subtract before a float32 product; None if 0 is near enough."""
+        """A point near the mean, or None if 0 is near enough.
+
+        It is subtracted from rows before a float32 product, so that an offset costs no digits.
+        """
         if norms(self.mean[None])[0] <= 2 * self.spread:
             return None
         with np.errstate(over="ignore"):
@@ -148,10 +165,12 @@ class Model:
 
     @cached_property
     def _float32_map(self) -> tuple[np.ndarray, np.ndarray]:
+        """The components, and the coordinates of the mean as seen from `origin`."""
         rest = self.mean if self.origin is None else self.mean - self.origin
         return self.components.astype(np.float32), (self.components @ rest).astype(np.float32)
 
     def _projected(self, x: np.ndarray) -> np.ndarray:
+        """Float32 coordinates. Rows that overflow on the way are computed again in float64."""
         with np.errstate(invalid="ignore", over="ignore"):
             reduced = (
                 self._reduce_in_float32(x) if x.dtype == np.float32 else self.reduce(x, np.float32)

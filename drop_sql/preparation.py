@@ -31,7 +31,7 @@ class Preparation:
 
     @property
     def length(self) -> int:
-        """Of one channel."""
+        """The length of one channel."""
         return self.d // (self.channels or 1)
 
     def __call__(self, series: Series) -> np.ndarray:
@@ -41,7 +41,10 @@ class Preparation:
         return x
 
     def unchecked(self, series: Series) -> np.ndarray:
-        """The same, but a bad row is NaN too. Series that need nothing are not copied."""
+        """Prepare series without raising `BadRow`: a bad one becomes NaN, as a NULL one does.
+
+        Series that need no preparation are not copied.
+        """
         x = self._joined(series)
         mean, scale = self.column_mean, self.column_scale
         if self.normalize != "unit" and mean is None:
@@ -59,7 +62,10 @@ class Preparation:
         return prepared
 
     def refused(self, series: Series, result: np.ndarray) -> np.ndarray:
-        """Which series are errors. `result` is their `unchecked` rows, or is made from those."""
+        """For each series, whether it is an error.
+
+        `result` has a row for each series, which is not finite wherever its `unchecked` row is not.
+        """
         if self.missing == "error":
             return ~usable(result) & (series.lengths >= 0)
         return self._misshapen(series)
@@ -79,7 +85,7 @@ class Preparation:
         raise WrongShape(row, f"{noun} of length {self.length}", str(found), self.length)
 
     def scaled_by(self, moments: Moments, dtype: np.dtype) -> "Preparation":
-        """With the columns' statistics, of a source whose numbers have this type."""
+        """A copy that standardises each column by `moments`. `dtype` is the source's type."""
         mean, deviation = moments.mean, moments.deviation
         # Dividing by its deviation would blow a constant column's rounding noise up.
         noise = deviation <= np.finfo(dtype).eps * np.abs(mean)
@@ -87,6 +93,7 @@ class Preparation:
         return replace(self, column_mean=mean, column_scale=scale)
 
     def _misshapen(self, series: Series) -> np.ndarray:
+        """For each series, whether it has the wrong length or the wrong channels."""
         if (series.channels is None) != (self.channels is None):
             return series.lengths >= 0
         lengths = series.split().lengths
@@ -111,6 +118,7 @@ class Preparation:
         return x
 
     def _channels(self, flat: Series) -> np.ndarray:
+        """Prepare flat series of any lengths, those of each length together."""
         lengths = flat.lengths
         if flat.width == self.length or (lengths == self.length).all():
             return self._of_one_length(flat.values.reshape(len(lengths), self.length))
@@ -176,8 +184,8 @@ def _constant(x: np.ndarray) -> np.ndarray:
         y = x[rows]
         known = np.isfinite(y)
         low, high = y.min(1, initial=np.inf, where=known), y.max(1, initial=-np.inf, where=known)
-        # A FLOAT series that comes back as DOUBLE, as a query from Python does, is still judged
-        # as FLOAT. Whole numbers that FLOAT holds exactly are no sign of that.
+        # A float32 series that arrives as float64, as a query from Python does, is still allowed
+        # float32's rounding. Small whole numbers are exact in both types, so they do not count.
         counts = (y == np.rint(y)) & (np.abs(y) <= 2**24)
         widened = (y.astype(np.float32) == y).all(1, where=known) & ~counts.all(1, where=known)
         eps = np.where(widened | (x.dtype == np.float32), _FLOAT32_EPS, _FLOAT64_EPS)

@@ -1,4 +1,4 @@
-"""Batches of series, and their way between Arrow's list arrays and NumPy."""
+"""Batches of series, and their conversion between Arrow's list arrays and NumPy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ class Series:
 
     @classmethod
     def ragged(cls, values: np.ndarray, lengths: np.ndarray) -> "Series":
-        """Series that may yet turn out to have one length."""
+        """Series of the given `lengths`. `width` is set if those happen to be equal."""
         longest = int(lengths.max(initial=0))
         even = longest > 0 and longest * len(lengths) == len(values)
         return cls(values, lengths, longest if even else None)
@@ -80,7 +80,7 @@ class Series:
         return taken if self.channels is None else replace(taken, channels=self.channels.take(rows))
 
     def grouped(self, counts: np.ndarray) -> "Series":
-        """Series whose channels are these, `counts` at a time. A count of -1 is a NULL series."""
+        """Treat these series as channels, and join `counts[i]` of them into series i (-1: NULL)."""
         ends = np.append(0, self.lengths.clip(0).cumsum())[np.append(0, counts.clip(0).cumsum())]
         whole = Series.ragged(self.values, np.where(counts < 0, -1, np.diff(ends)))
         return replace(whole, channels=Series.ragged(self.lengths, counts))

@@ -83,7 +83,7 @@ def baseline(certifier: Certifier, method: str, target: float, k: int | None = N
 def _least(
     certifier: Certifier, family: Family, target: float, width: int, trace: Trace
 ) -> tuple[np.ndarray, Certificate] | None:
-    """Widen until a prefix is certified. None if only a lossless basis will do."""
+    """Widen the basis until its start is certified. None if only a lossless basis will do."""
     pool, d = certifier.pool, certifier.pool.d
     validation, least_width, room = Validation(pool, target), 0, limits.BASIS // d
     while True:
@@ -91,7 +91,8 @@ def _least(
         complete = len(weights) < width or len(weights) == d
         estimate = validation.estimate(weights)
         wanted = max(with_margin(estimate.needed), least_width)
-        if estimate.k is not None or len(weights) < room:  # a estimate is no cause to refuse
+        # Try the widest basis that the limit allows before an estimate gets the fit refused.
+        if estimate.k is not None or len(weights) < room:
             wanted = min(wanted, max(room, least_width))
         if complete or (estimate.k is not None and wanted <= len(weights)):
             if certificate := certifier.certify(weights[:wanted], target):
@@ -104,7 +105,7 @@ def _least(
 
 
 def _with_variance(x: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> Basis:
-    """`weights` with the share of the rows' squared distance from `mean` that each one holds."""
+    """A `Basis` of `weights`, with the share of the rows' variance that each one holds."""
 
     def sizes(part: slice) -> np.ndarray:
         centred = x[part] - mean

@@ -11,7 +11,7 @@ from ..errors import keyword
 from ..fitting.basis import principal, require_room
 from ..threads import pulse, spans
 
-# From a width to that many orthonormal rows or more, or to all that there are.
+# Given a width, returns at least that many orthonormal rows, or all that there are.
 Family = Callable[[int], np.ndarray]
 
 
@@ -32,6 +32,8 @@ def singular(x: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Fam
 
 
 def halko(x: np.ndarray, centre: np.ndarray, rng: np.random.Generator) -> Family:
+    """Randomised SVD, repeated in float64 where float32 cannot resolve the components."""
+
     def family(width: int) -> np.ndarray:
         basis = principal(x, width, rng, solver="halko")
         if not basis.resolves(len(basis) - len(basis) // 5):  # the last fifth is oversampling

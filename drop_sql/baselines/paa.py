@@ -17,6 +17,7 @@ from ..threads import pulse
 
 
 def segments(k: int, d: int) -> np.ndarray:
+    """The basis that averages k segments of a series of length d."""
     require_room(k, d)
     sizes, weights = np.diff(_edges(k, d)), np.zeros((k, d))
     weights[np.repeat(np.arange(k), sizes), np.arange(d)] = np.repeat(sizes**-0.5, sizes)
@@ -26,6 +27,7 @@ def segments(k: int, d: int) -> np.ndarray:
 def fewest_segments(
     certifier: Certifier, target: float, trace: Trace
 ) -> tuple[np.ndarray, Certificate]:
+    """The basis with the fewest segments that is certified to meet the target."""
     pool, d = certifier.pool, certifier.pool.d
     for attempt, (k, tlb) in enumerate(_candidates(pool, target, certifier.workload.slack), 1):
         # These shares of the risk add up to less than all of it, however many attempts there are.
@@ -39,12 +41,12 @@ def fewest_segments(
 
 
 def _edges(k: int, d: int) -> np.ndarray:
-    """Where k does not divide d, the segments' lengths differ by one."""
+    """The segments' boundaries. Where k does not divide d, their lengths differ by one."""
     return np.arange(k + 1) * d // k
 
 
 def _candidates(pool: Pool, target: float, slack: float) -> Iterator[tuple[int, float]]:
-    """Each k below d that a few pairs do not rule out, and its TLB on them."""
+    """Each k below d whose TLB on a few pairs is within three standard errors of the target."""
     a, b = pool.pairs(VALIDATION_PAIRS)
     with np.errstate(invalid="ignore", over="ignore"):
         difference = pool.rows[a].astype(np.float64) - pool.rows[b]
@@ -67,7 +69,7 @@ def _candidates(pool: Pool, target: float, slack: float) -> Iterator[tuple[int, 
 
 
 def _of_all_segments(prefix: Certificate, weights: np.ndarray, certifier: Certifier) -> Certificate:
-    """The first few segments may have sufficed, but PAA has them all, which keep no less."""
+    """Extend a certificate of the first few segments to all of them, which keep no less."""
     if prefix.k == len(weights):
         return prefix
     whole = certifier.report(weights)

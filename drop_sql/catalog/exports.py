@@ -12,11 +12,14 @@ from .. import arguments
 from ..errors import BadSource, DamagedModel
 from .record import Record
 
-MARKS = {"format", "model", "version", "components", "checksum"}  # columns of any format
+COMMON_COLUMNS = {"format", "model", "version", "components", "checksum"}  # in every format
 
 
 def location(path: object) -> Path:
-    """The ending keeps us off a database's files: opening one would drop DuckDB's lock."""
+    """The absolute path of an export, which must be a local file that ends in .parquet.
+
+    The ending keeps us from opening a database's file, which would release DuckDB's lock on it.
+    """
     text = arguments.text("path", os.fspath(path) if isinstance(path, os.PathLike) else path)
     if not text.lower().endswith(".parquet") or "://" in text:
         raise arguments.refuse("path", "a local file that ends in .parquet", text)
@@ -24,7 +27,7 @@ def location(path: object) -> Path:
 
 
 def write(record: Record, path: Path) -> None:
-    """The file appears whole or not at all, and replaces nothing but another export."""
+    """Export a model. The file appears whole or not at all, and replaces only another export."""
     import pyarrow.parquet as pq
 
     if path.exists() and not _is_export(path):
@@ -41,6 +44,7 @@ def write(record: Record, path: Path) -> None:
 
 
 def read(path: Path) -> Record:
+    """The model in an exported file, checked for damage."""
     import pyarrow.parquet as pq
 
     if not path.exists():
@@ -56,7 +60,10 @@ def read(path: Path) -> Record:
 
 
 def rehomed(record: Record, has_schema: Callable[[str], bool], default: str | None) -> Record:
-    """The model, with the table of the same name in its new home as its source."""
+    """An imported model, pointed at the table of the same name in the database that imports it.
+
+    Where that database lacks the table's schema, the `default` schema takes its place.
+    """
     origin = replace(record.origin, source_database=None)
     if origin.source_schema is not None and not has_schema(origin.source_schema):
         origin = replace(origin, source_schema=default, source_parents=None)
@@ -64,7 +71,7 @@ def rehomed(record: Record, has_schema: Callable[[str], bool], default: str | No
 
 
 def _is_export(path: Path) -> bool:
-    """By the footer alone, so that a large table is never read."""
+    """Whether a file is an export. Only its footer is read, as it may be a large table."""
     import pyarrow.parquet as pq
 
     if not path.is_file():
@@ -74,4 +81,4 @@ def _is_export(path: Path) -> bool:
             footer = pq.read_metadata(file)
         except (pa.ArrowException, OSError):
             return False
-    return footer.num_rows == 1 and MARKS.issubset(footer.schema.to_arrow_schema().names)
+    return footer.num_rows == 1 and COMMON_COLUMNS.issubset(footer.schema.to_arrow_schema().names)

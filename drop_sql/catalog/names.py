@@ -9,7 +9,8 @@ from .. import arguments
 from ..errors import BadArgument, NoModel, keyword, shown
 from .record import Record
 
-LEFT_OUT = "*"  # the default where NULL must not stand in for a missing argument
+# Stands for an argument that the user left out, since NULL may be passed by mistake.
+LEFT_OUT = "*"
 LISTED = 12  # names in a message
 
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
@@ -17,7 +18,7 @@ _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 @dataclass(frozen=True)
 class Entry:
-    """A version, without its arrays. Of one that is gone for good, only the number may be known."""
+    """A model's version, without its arrays. One that was purged may have only its number."""
 
     database: str
     name: str
@@ -53,7 +54,7 @@ class Catalog:
     restore: str = "restore {} first"  # when it was deleted; {} is its name, with the quotes
 
     def meant(self, ref: object) -> list[Entry]:
-        """The one version that 'name@1' means, or all the versions of 'name'."""
+        """The one version that 'name@1' means, or all the versions of 'name'. Raises `NoModel`."""
         text = arguments.text("model", ref)
         if found := matching(self.entries, text):
             return found
@@ -75,7 +76,8 @@ class Catalog:
     def to_invert(self, ref: str, length: int) -> Entry:
         """The version that made a projection of this length.
 
-        Nothing in a projection tells its basis, so no other version may ever have been possible.
+        A projection does not record its basis. So unless `ref` names a version, this refuses
+        wherever another version, even a deleted one, could have made it.
         """
         if ref != LEFT_OUT:
             entry = self.meant(ref)[-1]
@@ -107,7 +109,7 @@ class Catalog:
         return replace(record, name=earlier[-1].name if earlier else record.name, version=number)
 
     def adding(self, entry: Entry) -> "Catalog":
-        """With a version that was just stored."""
+        """A copy of the catalog with a version that was just stored."""
         entries, issued = in_order([*self.entries, entry]), in_order([*self.issued, entry])
         return replace(self, entries=entries, issued=issued)
 
@@ -122,7 +124,7 @@ class Catalog:
         return NoModel(f"'{shown(ref)}' was deleted; {self.restore.format(quoted(shown(ref)))}")
 
     def _require_distinct(self, name: str) -> None:
-        """A model called 'ecg@1' would hide version 1 of 'ecg'."""
+        """Refuse names that clash, as a model called 'ecg@1' would hide version 1 of 'ecg'."""
         for other in {e.name for e in (*self.entries, *self.deleted) if "@" in e.name + name}:
             short, long = sorted(map(folded, (name, other)), key=len)
             if re.fullmatch(re.escape(short) + "@[0-9]+", long):
@@ -133,7 +135,7 @@ class Catalog:
 
 
 def folded(text: str) -> str:
-    """Names compare as DuckDB's do: it ignores the case of ASCII letters only."""
+    """A name in the form in which it is compared. As in DuckDB, only ASCII letters lose case."""
     return text.translate(_LOWER)
 
 
@@ -143,19 +145,19 @@ def quoted(text: str) -> str:
 
 
 def model_name(name: object) -> str:
-    """A name for a new model."""
+    """Check the name of a new model."""
     if (text := arguments.text("model", name)) == LEFT_OUT:
         raise arguments.refuse("model", "a name", name)
     return text
 
 
 def in_order(entries: Iterable[Entry]) -> list[Entry]:
-    """By name, and then by version."""
+    """The entries sorted by name, and then by version."""
     return sorted(entries, key=lambda entry: (folded(entry.name), entry.version))
 
 
 def versions(entries: Iterable[Entry], name: str) -> list[Entry]:
-    """Those of the model called `name`."""
+    """The entries of the model called `name`."""
     return [entry for entry in entries if folded(entry.name) == folded(name)]
 
 

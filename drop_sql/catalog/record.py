@@ -20,7 +20,8 @@ Part = TypeVar("Part")
 _TEXT, _INT, _BIG, _REAL = pa.string(), pa.int32(), pa.int64(), pa.float64()
 _VECTOR, _MATRIX, _NAMES = pa.list_(_REAL), pa.list_(pa.list_(_REAL)), pa.list_(_TEXT)
 
-# A column holds the attribute of its name of the record, its origin, its model or its preparation.
+# Each column stores the attribute of the same name, of the record, its origin, its model or its
+# preparation. A format has all the columns of the one before.
 _FORMAT_1 = {
     "format": _INT,
     "model": _TEXT,
@@ -80,7 +81,7 @@ _RESERVED = {
 }
 SCHEMA = pa.schema(_FORMAT_1 | _FORMAT_2 | _RESERVED)
 
-# The checksum goes over these in this order, which stored models have fixed.
+# The checksum covers these in this order. Stored models depend on it, so it cannot change.
 _SETTINGS = (
     *("method", "k", "target", "confidence", "tlb_low", "tlb_high", "spread"),
     *("d", "normalize", "missing", "resample"),
@@ -90,7 +91,7 @@ _ARRAYS = [name for name, type in _FORMAT_1.items() if type in (_VECTOR, _MATRIX
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a model's rows are."""
+    """The table and columns that a model was fitted on."""
 
     source: str  # as the user wrote it
     source_database: str | None  # None: the one that holds the model, whatever its name now
@@ -121,7 +122,7 @@ class Record:
 
     @property
     def format(self) -> int:
-        """A model keeps the format that it was fitted in, which lacks what later ones added."""
+        """The format that the model was fitted in. It keeps that, as it lacks the later columns."""
         return 1 if self.model.mean_residual is None else FORMAT
 
     def same_as(self, other: "Record") -> bool:
@@ -175,7 +176,7 @@ class Record:
         }
 
     def _checksum(self) -> int:
-        """Of all that decides a result, so that an edit by hand is noticed."""
+        """A checksum of everything that decides a result, so that an edit by hand is noticed."""
         settings = [*_SETTINGS, *(_FORMAT_2 if self.format > 1 else ())]
         found = zlib.crc32(repr([self._values[name] for name in settings]).encode())
         for array in map(self._values.get, _ARRAYS):

@@ -8,7 +8,7 @@ from .record import Origin, Record
 
 
 def inherited(last: Record | None) -> dict[str, Any]:
-    """A refit keeps the last version's preparation unless it names another."""
+    """The options that a refit takes from the last version, unless it is given others."""
     if last is None:
         return {"normalize": "none", "missing": "error", "length": None}
     old = last.model.preparation
@@ -25,10 +25,10 @@ def columns(table: Columns, last: Record | None, series: Any, id: Any) -> tuple[
 
 
 def keepable(last: Record | None, origin: Origin, refit: bool) -> Model | None:
-    """The model that a fit of `origin` keeps if it still holds: see `fit_source`."""
+    """The last model, if a fit of `origin` may keep it, as `fit_source` does if it still fits."""
     return last.model if last and not refit and last.origin.same_as(origin) else None
 
 
 def is_kept(fitted: Model, last: Record) -> bool:
-    """Whether a fit gave the last version back, with today's figures."""
+    """Whether `fit_source` returned the last version's basis, and fitted no new one."""
     return fitted.weights is last.model.weights

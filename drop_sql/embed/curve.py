@@ -6,14 +6,14 @@ from scipy.interpolate import BSpline
 from ..arithmetic import norms, squares
 from .methods import Place, pca
 
-SPLINES = 16
+SPLINES = 16  # cubic B-splines that make up the curve
 STIFFNESS = 1e-3  # the penalty on bending, for each landmark
 CORNERS = 100  # of the polyline that stands for the curve
-ROUNDS = 20
+ROUNDS = 20  # at most; they stop once the error falls by less than a thousandth
 
 
 def principal_curve(landmarks: np.ndarray) -> Place:
-    """From the first component, smooth the rows against their place and project them, in turn."""
+    """Start from the first component, then smooth the rows and project them, in turn."""
     plane = pca(landmarks)
     along, error = plane(landmarks)[:, 0], np.inf
     for _ in range(ROUNDS):
@@ -26,7 +26,7 @@ def principal_curve(landmarks: np.ndarray) -> Place:
 
     def place(rows: np.ndarray) -> np.ndarray:
         along, feet, segment = _projected(rows, corners)
-        # Only in a plane does a curve have two sides.
+        # A curve has a left and a right only in a plane, so the sign comes from the PCA map.
         (ahead_x, ahead_y), (off_x, off_y) = heading[segment].T, (plane(rows) - plane(feet)).T
         side = ahead_x * off_y - ahead_y * off_x
         return np.column_stack([along, np.copysign(norms(rows - feet), side)])

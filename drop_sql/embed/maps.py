@@ -15,7 +15,7 @@ from ..threads import one_blas_thread, parallel, pulse, spans
 from . import curve, methods
 from .methods import Place
 
-# Each method but PCA, which is fitted on all rows, with its number of landmarks.
+# Each method with its number of landmarks. PCA needs none, as it is fitted on all rows.
 FITS = {
     "ica": (methods.ica, 20_000),
     "mds": (methods.mds, 500),
@@ -24,7 +24,7 @@ FITS = {
     "curve": (curve.principal_curve, 2_000),
 }
 METHODS = ("auto", "pca", *FITS)
-QUICK_MDS = 50_000  # rows; 'auto' maps more by PCA
+QUICK_MDS = 50_000  # 'auto' maps up to this many rows by MDS, and more by PCA
 CLUSTERED = 20_000  # rows that k-means is fitted on
 BLOCK = 512  # rows that are placed at once
 
@@ -33,13 +33,15 @@ _fitting = threading.Lock()
 
 
 class Map(NamedTuple):
+    """A place and a cluster for each row, and the method that was really used."""
+
     method: str
     xy: np.ndarray  # in the rows' own units; NaN for a NULL series
     cluster: np.ndarray  # -1 for none
 
 
 def draw(reduced: np.ndarray, order: np.ndarray, method: str, clusters: int | None) -> Map:
-    """Map the rows `reduced[order]`."""
+    """Map the rows `reduced[order]` by one of `METHODS`, and find that many `clusters`."""
     present = usable(reduced)[order]
     xy, cluster = np.full((len(order), 2), np.nan), np.full(len(order), -1, np.int32)
     if not present.any():
@@ -68,9 +70,9 @@ def _fitted(x: np.ndarray, method: str) -> tuple[str, Place]:
         method = "mds" if len(x) <= QUICK_MDS else "pca"
     if method != "pca":
         fit, count = FITS[method]
-        # Twins would fill each other's neighbourhoods.
+        # Equal rows would fill each other's neighbourhoods, so each is taken only once.
         landmarks = x[_sample(np.flatnonzero(twins(x) == np.arange(len(x))), count)]
-        # PCA draws three points, or a line, exactly, and the others have nothing to work on.
+        # PCA maps three points, or a line, exactly, and the other methods cannot fit them.
         if len(landmarks) > 3 and not _on_a_line(landmarks):
             with _quietly():
                 return method, fit(landmarks)

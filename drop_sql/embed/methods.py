@@ -11,15 +11,15 @@ from sklearn.manifold import Isomap, locally_linear_embedding, smacof
 from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 
-Place = Callable[[np.ndarray], np.ndarray]
+Place = Callable[[np.ndarray], np.ndarray]  # from rows to their x and y
 
-NEIGHBOURS = 10
+NEIGHBOURS = 10  # of each landmark, in the graphs of Isomap and LLE
 RIDGE = 1e-2  # of LLE's weights, as a share of the neighbourhood's squared size
 STEPS = 8  # of majorisation, to place a row in an MDS map
 
 
 def pca(x: np.ndarray) -> Place:
-    """The rows' own first two components, which for a few of a model's rows are not its own."""
+    """The first two components of these rows, which for part of a table differ from its model's."""
     mean, axes, width = x.mean(axis=0), np.zeros((x.shape[1], 2)), min(x.shape[1], 2)
     if (x != x[0]).any():
         axes[:, :width] = PCA(width, random_state=0).fit(x).components_.T
@@ -27,7 +27,7 @@ def pca(x: np.ndarray) -> Place:
 
 
 def ica(landmarks: np.ndarray) -> Place:
-    """FastICA starts by whitening the leading components, so it is given only those."""
+    """FastICA of the first two principal components, which is all that it would keep anyway."""
     plane = pca(landmarks)
     flat = plane(landmarks)
     size = flat.std()
@@ -57,9 +57,9 @@ def mds(landmarks: np.ndarray) -> Place:
 
 
 def isomap(landmarks: np.ndarray) -> Place:
-    """scikit-learn joins a graph in pieces by the shortest edges between them."""
+    """Isomap. scikit-learn joins a disconnected graph by the shortest edges between its pieces."""
     count = min(NEIGHBOURS, len(landmarks) - 1)
-    # Its ARPACK solver takes no seed.
+    # The dense solver gives the same map every time; the ARPACK solver takes no seed.
     fitted = Isomap(n_neighbors=count, eigen_solver="dense").fit(landmarks)
 
     def place(rows: np.ndarray) -> np.ndarray:

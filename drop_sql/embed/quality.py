@@ -7,12 +7,12 @@ from scipy.stats import entropy, rankdata
 
 from ..arithmetic import distances, power_of_two, usable
 
-PAIRS = 100_000
-BINS = 16
+PAIRS = 100_000  # measured at most
+BINS = 16  # of equally many pairs, for the entropy
 
 
 class Quality(NamedTuple):
-    """None where a measure is undefined."""
+    """How well a map keeps the distances of `pairs` of rows. An undefined measure is None."""
 
     stress: float | None
     spearman: float | None
@@ -21,7 +21,7 @@ class Quality(NamedTuple):
 
 
 def measure(series: np.ndarray, xy: np.ndarray) -> Quality:
-    """`xy` has the place of each prepared series."""
+    """Compare the distances between prepared `series` with those between their places `xy`."""
     present = usable(series)
     i, j = _pairs(int(present.sum()))
     if not len(i):
@@ -41,7 +41,7 @@ def _pairs(rows: int) -> tuple[np.ndarray, ...]:
 
 
 def _distances(x: np.ndarray, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    """In any unit: no measure depends on it, and squares must not overflow."""
+    """Distances in a unit that keeps their squares finite. No measure depends on the unit."""
     x = x.astype(np.float64, copy=False)
     x *= power_of_two(np.abs(x).max())
     return distances(x, i, x, j)

@@ -1,1 +1,1 @@
-"""DROP itself: sample, compute a basis, check progress, and certify the TLB."""
+"""DROP itself: sample, compute a basis, check progress, and certify the TLB. See drop.py."""

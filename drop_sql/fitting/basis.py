@@ -12,12 +12,15 @@ from ..threads import parallel, pulse, spans
 
 # A component that holds less of the first one's variance than this is float32's rounding noise.
 FLOAT32_FLOOR = 1e-6
-POWER_STEPS = 2
-FIRST_WIDTH = 32  # components to compute while nothing is known of k
+POWER_STEPS = 2  # of Halko's method
+# A basis's width is the number of components computed. This is it while nothing is known of k.
+FIRST_WIDTH = 32
 
 
 @dataclass(frozen=True)
 class Basis:
+    """Principal components about a mean, each with its share of the variance."""
+
     mean: np.ndarray
     weights: np.ndarray  # orthonormal rows, the most important first
     variance_ratio: np.ndarray
@@ -27,6 +30,7 @@ class Basis:
         return len(self.weights)
 
     def first(self, count: int) -> "Basis":
+        """The basis with only its first `count` components."""
         return replace(
             self, weights=self.weights[:count], variance_ratio=self.variance_ratio[:count]
         )
@@ -42,7 +46,7 @@ class Basis:
         return (total - squares(centred @ self.weights.T)) / np.where(total > 0, total, 1)
 
     def normalized(self) -> "Basis":
-        """Orthonormal to float64's precision, and each component's largest weight positive."""
+        """The basis made orthonormal in float64, with each component's largest weight positive."""
         weights = self.weights.astype(np.float64)
         # One step of Cholesky QR, which keeps the span of every prefix.
         lower = np.linalg.cholesky(weights @ weights.T)
@@ -51,7 +55,7 @@ class Basis:
         return replace(self, weights=weights, variance_ratio=self.variance_ratio.astype(np.float64))
 
     def extended(self, count: int) -> "Basis":
-        """With directions that the sample never took, up to `count` components."""
+        """The basis padded to `count` components, with random directions that hold no variance."""
         missing, d = count - len(self), len(self.mean)
         if missing <= 0:
             return self
@@ -64,21 +68,31 @@ class Basis:
 
 
 def with_margin(k: float) -> int:
-    """Room for the certificate to ask for more than k, and Halko's oversampling."""
+    """The width to compute for about k components.
+
+    The certificate may need more than k, and Halko's method finds its last few components poorly.
+    """
     return int(1.25 * k) + 8
 
 
 def require_room(k: int, d: int) -> None:
+    """Raise `OverLimit` if a basis of k × d numbers is too large."""
     limits.require("the basis, k × d,", k * d, limits.BASIS, "lower tlb, or fix a smaller k")
 
 
 def exact_work(rows: int, d: int) -> float:
-    """Work is counted in float32 operations at the speed of a matrix product."""
+    """The cost of the exact solver.
+
+    Work is counted in float32 operations at the speed of a matrix product, and not timed, so that a
+    seed always gives the same fit. The factors here and below stand for how much slower the
+    factorisations and the passes over memory are than a product.
+    """
     small, large = sorted((rows, d))
     return (1 if rows >= d else 3) * large * small**2 + 8 * small**3 + 8_000 * small**2
 
 
 def halko_work(rows: int, d: int, width: int) -> float:
+    """The cost of Halko's method, in the same units."""
     return (4 * POWER_STEPS + 2) * rows * d * width + 60 * d * width**2 + 16_000 * width**2
 
 
@@ -118,7 +132,7 @@ def principal(
 
 
 def _centred(x: np.ndarray, dtype: type, centre: bool) -> tuple[np.ndarray, np.ndarray, float]:
-    """`(x - mean) * scale`, the mean and the scale. Subtracting comes before any rounding."""
+    """`(x - mean) * scale` in `dtype`, the mean and the scale. It subtracts before it rounds."""
     x = x.astype(np.promote_types(x.dtype, dtype), copy=False)
     centred, mean = x, np.zeros(x.shape[1])
     if centre:
@@ -139,7 +153,7 @@ def _orthonormal(columns: np.ndarray) -> np.ndarray:
 def _halko(
     x: np.ndarray, width: int, rng: np.random.Generator, start: Basis | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Randomised SVD (Halko, Martinsson and Tropp, 2011) of the row space."""
+    """Components and squared singular values by randomised SVD (Halko et al., 2011)."""
     span = rng.standard_normal((x.shape[1], width), dtype=np.float32).astype(x.dtype)
     if start is not None:
         span[:, : len(start)] = start.weights[:width].T
@@ -159,10 +173,12 @@ def _eigen(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The SVD by way of the smaller Gram matrix, so d × d is built only if rows ≥ d."""
     wide = len(x) < x.shape[1]
     tall = x.T if wide else x
+    # A large product is cut in two halves, for two threads.
     parts = spans(len(tall), len(tall) if tall.size * tall.shape[1] < 2e8 else -(-len(tall) // 2))
     gram = reduce(np.add, parallel(lambda part: tall[part].T @ tall[part], parts))
     pulse()
-    if len(gram) > 2_048:  # slower, but it lets Python see Ctrl-C meanwhile
+    # NumPy's solver is slower than SciPy's, but lets Python notice Ctrl-C during a long call.
+    if len(gram) > 2_048:
         energy, vectors = np.linalg.eigh(gram)
     else:
         energy, vectors = scipy.linalg.eigh(gram, driver="evd", check_finite=False)

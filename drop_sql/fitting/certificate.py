@@ -1,4 +1,4 @@
-"""The least k whose true TLB meets the target, with the confidence promised."""
+"""Certifying a basis: the least k whose true TLB meets the target, at a given confidence."""
 
 from dataclasses import dataclass
 from time import perf_counter
@@ -9,12 +9,17 @@ from .sample import Pool
 from .tlb import FIRST_PAIRS, MOST_PAIRS, Losses, least_k, measure_fresh
 from .workload import Workload
 
-SMALLEST_LOSS = 8 / MOST_PAIRS  # the least loss that so many pairs can show
-MOST_WORK = 2e11  # about a second: no measure_fresh that merely refines k costs more
+# Even a perfect basis gets a lower bound of only about 1 − 4 / pairs. So to confirm a target takes
+# about 8 / (1 − target) pairs, and no sample can confirm a loss smaller than this.
+SMALLEST_LOSS = 8 / MOST_PAIRS
+# The most work, about a second's, to spend on a test that could only make k a little smaller.
+MOST_WORK = 2e11
 
 
 @dataclass(frozen=True)
 class Certificate:
+    """A number of components, and a confidence interval from `low` to `high` for their TLB."""
+
     k: int
     curve: np.ndarray  # the TLB of the first 1, 2, … k components
     low: float
@@ -22,6 +27,7 @@ class Certificate:
 
     @classmethod
     def of(cls, k: int, losses: Losses, risk: float) -> "Certificate":
+        """For the first k components. Each bound is wrong with probability `risk` at most."""
         low, high = losses.low(risk)[k - 1], losses.high(risk)[k - 1]
         return cls(k, losses.mean[:k], float(low), float(high))
 
@@ -32,10 +38,10 @@ class Certificate:
 
 
 class Certifier:
-    """Tests normalized bases on fresh pairs, with more pairs while k is undecided.
+    """Tests finished bases on fresh pairs, and takes more pairs while k is in doubt.
 
-    Look i runs a risk of (1 − confidence) / 2^i, so all looks at all bases together stay within
-    the confidence. Testing k downward costs none: TLB only grows with k.
+    Test i may be wrong with probability (1 − confidence) / 2^i, so that all tests of all bases
+    together keep the confidence. One test serves every k, because TLB only grows with k.
     """
 
     def __init__(self, pool: Pool, confidence: float, workload: Workload) -> None:
@@ -50,9 +56,8 @@ class Certifier:
         return Certificate.of(len(weights), losses, self.risk / 2)
 
     def certify(self, weights: np.ndarray, target: float) -> Certificate | None:
-        """None if no prefix of `weights` can be shown to meet the target."""
+        """Certify the fewest leading rows of `weights` that meet the target, or return None."""
         width, d = weights.shape
-        # Even a perfect basis is believed only to about 4 / pairs.
         count = int(min(max(FIRST_PAIRS, 8 / max(1 - target, 1e-9)), MOST_PAIRS))
         losses = Losses.empty(width)
         while True:
@@ -61,7 +66,7 @@ class Certifier:
             self.risk = max(self.risk / 2, 1e-15)
             k = least_k(losses.low(self.risk), target)
             predicted = least_k(losses.mean, target)
-            more = 3 * max(count, losses.pairs)
+            more = 3 * max(count, losses.pairs)  # Four times the pairs halve the interval.
             if losses.exact or predicted is None or losses.pairs == before or more > MOST_PAIRS:
                 break
             # A pair costs a subtraction of rows, the sums of its losses, and a projection.

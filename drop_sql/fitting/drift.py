@@ -1,4 +1,4 @@
-"""Whether a model still fits a table: `drop_check`'s report, and when a refit keeps a version."""
+"""Whether a model still fits a table whose rows may have changed since the fit."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,12 +14,14 @@ from .options import Options
 from .sample import Pool, pool_of
 from .tlb import FIRST_PAIRS, MOST_PAIRS, Losses, measure_fresh
 
-ROUNDING = 1e-6  # of a TLB, or of a residual beside the spread, that is measured in float32
-GROWTH = 1.1  # of the mean residual, past which a refit makes a new version
+# The error of measuring in float32: absolute for a TLB, and times the spread for a residual.
+ROUNDING = 1e-6
+# A refit makes a new version once the mean residual has grown by more than this factor.
+GROWTH = 1.1
 
 
 class Check(NamedTuple):
-    """A model's TLB on today's rows."""
+    """A model's TLB on the current rows. It `holds` unless its upper bound is below the target."""
 
     tlb: float
     tlb_low: float
@@ -50,9 +52,10 @@ def was_fitted_with(model: Model, options: Options, preparation: Preparation) ->
 
 
 def revalidated(model: Model, pool: Pool) -> Model | None:
-    """The model with today's figures, if its TLB meets the target and its residual has not grown.
+    """The model with its figures measured again, or None if it no longer fits the pool's rows.
 
-    TLB alone would miss a shifted baseline, which changes no distance between rows.
+    Its TLB must meet the target, and its residual must not have grown. TLB alone would miss a
+    shifted baseline, which changes no distance between rows.
     """
     sample = pool.sample(model.rows_sampled)
     residual = mean_residual(pool, model.mean, model.components)
@@ -81,9 +84,13 @@ def revalidated(model: Model, pool: Pool) -> Model | None:
 
 
 def mean_residual(pool: Pool, mean: np.ndarray, components: np.ndarray) -> float:
-    """Over the pool's first draw, so that two measurements differ by the table and not by luck."""
+    """The mean distance from a row to its reconstruction.
+
+    It uses the pool's first draw, which is nearly the same for the same seed, so that two
+    measurements differ because the table changed and not by chance.
+    """
     x = pool.first_draw
-    # The mean in two parts, so that float32 rows far from 0 lose no digits by subtracting it.
+    # The mean is subtracted in two parts, so that float32 rows far from 0 lose no digits.
     near = mean.astype(x.dtype)
     rest, weights = (mean - near).astype(x.dtype), components.astype(x.dtype)
 
@@ -100,14 +107,14 @@ def mean_residual(pool: Pool, mean: np.ndarray, components: np.ndarray) -> float
 
 
 def _residual_at_fit(model: Model) -> float:
-    """Format 1 stored none, but its share of lost variance gives the root mean square."""
+    """Models of format 1 did not store it, so there it is estimated from the lost variance."""
     if model.mean_residual is not None:
         return model.mean_residual
     return model.spread * max(1 - model.variance_ratio.sum(), 1 - model.tlb**2, 0) ** 0.5
 
 
 def _spans_all_rows(model: Model, pool: Pool) -> bool:
-    """Whether a lossless basis holds every row. No sample could show that."""
+    """Whether a lossless basis still loses nothing. That takes every row, and not a sample."""
     while pool.grow():
         pass
     x = pool.rows[usable(pool.rows)]

@@ -11,6 +11,7 @@ from .sample import Pool
 from .tlb import FIRST_PAIRS, Validation
 from .workload import expected_k
 
+# The size of the first sample, and the rows that later ones take for each component needed.
 FIRST_ROWS = 256
 ROWS_PER_COMPONENT = 16
 CARRY = 0.1  # the share of a round's rows, the worst-fitting, that join the next round
@@ -82,7 +83,7 @@ def _fixed(certifier: Certifier, k: int) -> FitResult:
 
 
 def _next_rows(rows: int, k: float, reached: bool, total: int) -> int:
-    """The schedule follows k, not the table's size; past half of the table it takes all."""
+    """The next sample's size. It at least doubles and follows k; past half the table it is all."""
     rows = max(2 * rows, int(ROWS_PER_COMPONENT * k / (1 if reached else 2)))
     return total if 2 * rows > total else rows
 

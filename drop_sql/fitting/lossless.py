@@ -26,7 +26,7 @@ def lossless(pool: Pool, trace: Trace) -> FitResult:
 
 
 def rank_of(x: np.ndarray, basis: Basis) -> int:
-    """How many components leave no row more than rounding error beside the rows' distances."""
+    """The fewest components that lose at most 1e-4 of the least gap between successive rows."""
     gaps = norms(np.diff(x.astype(np.float64), axis=0))
     if not gaps.any():
         return 1

@@ -14,6 +14,8 @@ METHODS = ("drop", "pca", "halko", "svd", "fft", "paa", "random")
 
 @dataclass
 class Options:
+    """The arguments of a fit, as `drop_sql.fit` takes them. A bad one raises `BadArgument`."""
+
     tlb: float = 0.98
     confidence: float = 0.95
     workload: str = "knn"
@@ -53,6 +55,7 @@ class Options:
         return None if self.cost is None or callable(self.cost) else list(map(float, self.cost))
 
     def downstream(self, rows: int) -> Workload:
+        """The work that will follow on a table of `rows`, which decides when a fit stops."""
         if self.cost is None:
             return Workload.named(self.workload, rows)
         cost = self.cost if callable(self.cost) else np.polynomial.Polynomial(self.cost)

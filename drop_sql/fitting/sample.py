@@ -11,7 +11,8 @@ from ..errors import BadSeries, keyword
 from ..preparation import Preparation
 from ..source import Batch
 
-DRAWS = (8_192, 32_768, 262_144)  # rows read from the table at a time, while more are needed
+# The sizes of successive reads from a table. Each is made only if the one before did not suffice.
+DRAWS = (8_192, 32_768, 262_144)
 
 # Reads that many rows uniformly, or all there are: their positions in the table, and the rows.
 Draw = Callable[[int], tuple[np.ndarray, np.ndarray]]
@@ -19,11 +20,15 @@ Pairs = tuple[np.ndarray, np.ndarray]
 
 
 def overshot(size: int) -> float:
-    """How many rows to aim for with a coin toss a row, so as hardly ever to get under `size`."""
+    """The mean size to ask of a Bernoulli sample, so that it is almost never below `size`.
+
+    The margin is six standard deviations.
+    """
     return size + 6 * size**0.5
 
 
 def require_two(found: int, sampled: int, total: int) -> None:
+    """Raise `BadSeries` unless at least 2 usable series were `found` in the `sampled` rows."""
     if found < 2:
         among = f"{total:,} rows" if sampled >= total else f"{sampled:,} sampled rows"
         raise BadSeries(
@@ -46,10 +51,11 @@ class Sample:
 
 
 class Pool:
-    """The rows read so far, sampled out as if each deal came from the whole table.
+    """The rows read from a table so far, which serve many independent samples of the whole table.
 
-    A deal picks slots in a table of `total` rows. Slots sampled before keep their rows, and a new
-    slot gets the next unused row of the shuffled pool, so one read serves many independent deals.
+    Reading is slow, so rows are read in a few large draws and shuffled. A sample picks slots from
+    `range(total)`. A slot that was picked before keeps its row, and a new slot gets the next unused
+    row. Samples therefore overlap just as often as they would if each were read from the table.
     """
 
     def __init__(self, draw: Draw, total: int, rng: np.random.Generator) -> None:
@@ -65,7 +71,7 @@ class Pool:
 
     @classmethod
     def of_array(cls, rows: np.ndarray, rng: np.random.Generator) -> "Pool":
-        """A pool of a whole table."""
+        """A pool of a table that is already in memory."""
         return cls(lambda _: (np.arange(len(rows)), rows), len(rows), rng)
 
     @property
@@ -75,11 +81,12 @@ class Pool:
 
     @property
     def whole(self) -> bool:
+        """Whether every row of the table has been read."""
         return len(self.rows) >= self.total
 
     @property
     def unused(self) -> float:
-        """How many rows can be sampled without another read."""
+        """How many new rows samples can take before the table must be read replace."""
         return np.inf if self.whole else len(self.rows) - self._used
 
     def grow(self) -> bool:
@@ -103,10 +110,10 @@ class Pool:
         return len(new) > 0
 
     def sample(self, count: int) -> Sample:
-        """About `count` usable rows, none twice, and how many were sampled to find them."""
+        """About `count` usable rows, none twice. It samples more where most series are NULL."""
         asked = count
         while True:
-            sampled = self._pick(min(asked, self.total), again=False)  # may grow `self.rows`
+            sampled = self._pick(min(asked, self.total), replace=False)  # may grow `self.rows`
             rows = self.rows[sampled]
             good = usable(rows)
             if 2 * good.sum() >= count or len(rows) < asked or asked >= self.total:
@@ -115,9 +122,9 @@ class Pool:
             asked *= 4
 
     def pairs(self, count: int) -> Pairs:
-        """About `count` independent pairs, most of them of usable rows that differ."""
+        """Indices into `rows` of about `count` independent pairs, mostly of unequal rows."""
         a, b = self._pick_pairs(count)
-        if self._differ(a[:32], b[:32]).sum() >= 24:  # A glance shows that most of them differ.
+        if self._differ(a[:32], b[:32]).sum() >= 24:  # Most of the first few differ.
             return a, b
         asked = count
         while not self.whole:
@@ -139,9 +146,9 @@ class Pool:
         # Rows arrive in an order that varies with the threads; their positions do not.
         return self.rng.permutation(np.argsort(positions))
 
-    def _pick(self, count: int, again: bool) -> np.ndarray:
-        """Indices into `rows`; fewer than `count` if the table can give no more."""
-        slots = self.rng.choice(self.total, count, replace=again)
+    def _pick(self, count: int, replace: bool) -> np.ndarray:
+        """Indices of `count` random rows, or fewer if no more can be read."""
+        slots = self.rng.choice(self.total, count, replace=replace)
         if self.whole:
             return self._order[slots]
         new = slots >= self._used
@@ -152,11 +159,12 @@ class Pool:
             return self._order[slots]
         slots[new] = self._used + np.argsort(np.argsort(first))[which]  # in order of appearance
         self._used = min(self._used + len(first), len(self.rows))
+        # If the rows ran out, stop at the first slot without one, so as to favour no slot.
         served = np.logical_and.accumulate(slots < self._used)
         return self._order[slots[served]]
 
     def _pick_pairs(self, count: int) -> Pairs:
-        sampled = self._pick(2 * count, again=True)
+        sampled = self._pick(2 * count, replace=True)
         return sampled[0 : len(sampled) - 1 : 2], sampled[1::2]
 
     def _differ(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -167,7 +175,7 @@ class Pool:
         return found
 
     def _pairs_of_distinct_rows(self, count: int) -> Pairs:
-        """Uniform among the pairs that differ, where blind draws would seldom meet one."""
+        """Uniform pairs of unequal rows, for a table in which most rows are equal."""
         rows = self._order[usable(self.rows)[self._order]]
         _, group, sizes = np.unique(twins(self.rows[rows]), return_inverse=True, return_counts=True)
         if len(sizes) < 2:
@@ -177,7 +185,7 @@ class Pool:
         partners = len(rows) - size
         a = self.rng.choice(len(rows), count, p=partners / partners.sum())
         b = self.rng.integers(partners[a])
-        return rows[a], rows[b + (b >= start[a]) * size[a]]
+        return rows[a], rows[b + (b >= start[a]) * size[a]]  # `b` skips the group of `a`.
 
 
 def pool_of(

@@ -1,4 +1,8 @@
-"""TLB, the mean over pairs of reduced distance ÷ true distance, for every k at once."""
+"""Measuring TLB, the tightness of the lower bound, for every k at once.
+
+A pair's ratio is its distance after projection divided by its true distance. TLB is the mean ratio
+over all pairs of rows, and a pair's loss is 1 − ratio.
+"""
 
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -10,14 +14,14 @@ from ..arithmetic import CACHED, norms
 from ..threads import parallel, spans
 from .sample import Pairs, Pool
 
-FIRST_PAIRS = 2_048  # pairs
-MOST_PAIRS = 2**20  # in one measure_fresh
-VALIDATION_PAIRS = 512
+FIRST_PAIRS = 2_048  # in the first test of a basis
+MOST_PAIRS = 2**20  # in any one test
+VALIDATION_PAIRS = 512  # that judge every round
 
 
 @dataclass(frozen=True)
 class Losses:
-    """The losses, 1 − ratio, of some pairs under each prefix of a basis."""
+    """A summary of some pairs' losses under the first 1, 2, … components of a basis."""
 
     pairs: int
     powers: np.ndarray  # sums of loss, loss² and loss³; a column for each k from 1
@@ -35,13 +39,15 @@ class Losses:
 
     @property
     def mean(self) -> np.ndarray:
+        """The estimated TLB for each k."""
         return 1 - self.powers[0] / max(self.pairs, 1)
 
     def low(self, risk: float) -> np.ndarray:
-        """The true TLB is below this with probability `risk` at most."""
+        """A lower bound for each k. The true TLB is below it with probability `risk` at most."""
         return self.mean if self.exact else np.minimum(self._bound(1, risk), self.mean)
 
     def high(self, risk: float) -> np.ndarray:
+        """An upper bound for each k. The true TLB is above it with probability `risk` at most."""
         return self.mean if self.exact else np.maximum(self._bound(0, 1 - risk), self.mean)
 
     def _bound(self, extreme: int, risk: float) -> np.ndarray:
@@ -51,6 +57,7 @@ class Losses:
         passes bad bases. The quantile comes from three moments, by Wilson and Hilferty's formula.
         """
         n = self.pairs + 1
+        # The weights are Dirichlet; these are the moments of the mean that they give.
         m1, m2, m3 = (self.powers + extreme) / n
         deviation = np.sqrt(np.maximum(m2 - m1**2, 1e-30) / (n + 1))
         third = 2 * (m3 - 3 * m1 * m2 + 2 * m1**3) / ((n + 1) * (n + 2))
@@ -60,14 +67,17 @@ class Losses:
 
 
 def least_k(curve: np.ndarray, target: float) -> int | None:
-    """The first k at which `curve` reaches the target for good."""
+    """The least k from which `curve`, a TLB for each k, stays at the target or above; or None."""
     short = np.flatnonzero(curve < target)
     k = int(short[-1]) + 2 if len(short) else 1
     return k if k <= len(curve) else None
 
 
 def measure(rows: np.ndarray, pairs: Pairs, weights: np.ndarray, exact: bool = False) -> Losses:
-    """Pairs at distance 0, or with a NULL series, are left out."""
+    """The losses of `pairs` of `rows`, leaving out those at distance 0 or with a NULL series.
+
+    `exact` says that these are all the pairs in the table, and measures them in float64.
+    """
     dtype = np.float64 if exact else np.float32
     transposed = np.ascontiguousarray(weights.T, dtype)
     size = max(CACHED // rows.shape[1], min(len(weights), 256), 32)
@@ -88,7 +98,7 @@ def measure(rows: np.ndarray, pairs: Pairs, weights: np.ndarray, exact: bool = F
 
 
 def measure_fresh(pool: Pool, weights: np.ndarray, count: int = FIRST_PAIRS) -> Losses:
-    """Measure `count` fresh pairs, or all of them where that is little more."""
+    """The losses of `count` newly sampled pairs, or of all pairs if those are not many more."""
     if (everything := pool.all_pairs(4 * count)) is not None:
         return measure(pool.rows, everything, weights, exact=True)
     pairs = pool.pairs(count)
@@ -96,20 +106,22 @@ def measure_fresh(pool: Pool, weights: np.ndarray, count: int = FIRST_PAIRS) -> 
 
 
 class Estimate(NamedTuple):
+    """How many components a round's basis seems to need, and their TLB."""
+
     k: int | None  # the least that seems to meet the target, if the basis is wide enough
-    needed: float  # the same with a fraction, or by the curve's trend beyond its end
+    needed: float  # k interpolated between whole numbers, or extrapolated if the basis is narrow
     tlb: float
 
 
 class Validation:
-    """A few pairs that steer every round, so that k moves with the basis and not with luck."""
+    """A few fixed pairs that judge every round, so that k does not move by chance."""
 
     def __init__(self, pool: Pool, target: float) -> None:
         self._pairs = pool.pairs(VALIDATION_PAIRS)
         self._rows, self._target = pool.rows, target
 
     def estimate(self, weights: np.ndarray, variance_ratio: np.ndarray | None = None) -> Estimate:
-        """The variance tells how much of a wide basis is worth trying first."""
+        """Estimate k for a basis. `variance_ratio` saves measuring all of a wide one."""
         likely = len(weights)
         if variance_ratio is not None:
             likely = 32 + 3 * int(np.searchsorted(variance_ratio.cumsum(), self._target**2)) // 2
@@ -119,13 +131,16 @@ class Validation:
         if k := least_k(curve, self._target):
             surplus = (curve[k - 1] - self._target) / (curve[k - 1] - curve[k - 2]) if k > 1 else 0
             return Estimate(k, k - surplus, float(curve[k - 1]))
+        # The basis is too narrow. Assume that each doubling of its width cuts the loss by the same
+        # factor as the last one did, and ask for one to three doublings.
         halfway, end = 1 - curve[(len(curve) - 1) // 2], 1 - curve[-1]
         doublings = np.log(end / (1 - self._target)) / max(np.log(halfway / end), 1e-3)
         return Estimate(None, len(curve) * 2 ** float(np.clip(doublings, 1, 3)), float(curve[-1]))
 
 
 def _block_losses(rows: np.ndarray, a: np.ndarray, b: np.ndarray, transposed: np.ndarray) -> Losses:
-    # Subtracting first makes offsets harmless, and dividing next makes scales so.
+    # Rows are subtracted before any rounding to float32, so that an offset costs no digits. Very
+    # large or small differences are also divided by their lengths first.
     difference = rows.take(a, axis=0).astype(
         np.promote_types(rows.dtype, transposed.dtype), copy=False
     )

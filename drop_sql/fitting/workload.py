@@ -8,26 +8,29 @@ WORKLOADS = ("knn", "smallest", "fastest")
 
 @dataclass(frozen=True)
 class Workload:
-    """What k dimensions cost downstream."""
+    """The work that will be done on the reduced rows, as its `cost` for k dimensions."""
 
     cost: Callable[[float], float]
     timed: bool = False  # `cost` is in seconds; otherwise in work, as `basis.work` counts it
     slack: float = 0.03  # a gain below this share of k is not worth having, however large the table
-    thorough: bool = False  # worth reading more rows for any gain
+    thorough: bool = False  # whether any gain is worth reading the table again
 
     @classmethod
     def named(cls, name: str, rows: int) -> "Workload":
+        """One of `WORKLOADS`, on a table of `rows`."""
         if name == "smallest":
             return cls(lambda k: 1e30 * k, slack=0.003, thorough=True)
-        # All-rows k-NN: three operations a pair and dimension, at a quarter of a product's speed.
+        # k-NN of all rows takes 3 operations for each pair and dimension, each 4 times as slow as
+        # in a matrix product. 'fastest' counts no later work at all.
         return cls(lambda k: 12 * rows**2 * k if name == "knn" else 0)
 
     def worth_continuing(
         self, k: float, predicted: float, work: float, seconds: float, reads: bool = False
     ) -> bool:
-        """The paper's equation 2: go on while the saving downstream exceeds a step's cost.
+        """Whether lowering k to `predicted` saves more than it costs (the paper's equation 2).
 
-        A step that `reads` the table again costs far more than its arithmetic, so must gain more.
+        The step costs `work`, or `seconds`. One that `reads` the table again costs far more than
+        its arithmetic, so it must gain three times as much.
         """
         if k - predicted <= self.slack * k * (3 if reads and not self.thorough else 1):
             return False
@@ -37,8 +40,9 @@ class Workload:
 def expected_k(history: Sequence[tuple[int, float]], rows: int) -> float:
     """The k that a sample of `rows` should give, from the (rows, k) of the rounds so far.
 
-    A sample's excess over the table's own k falls as 1 / rows, so that is the line to extend.
-    With one point, the excess is taken to be k / rows of k.
+    A sample needs more components than the whole table does, and the excess falls as 1 / rows. So
+    this extends the line through the last two rounds. After only one round, it assumes that the
+    excess is the share k / rows of k.
     """
     last_rows, k = history[-1]
     slope = k * k / (1 + k / last_rows)

@@ -32,7 +32,11 @@ def fit(series: object, tlb: float = 0.98, **options: Any) -> Model:
 
 
 def fit_source(table: Source, options: Options, present: Model | None = None) -> Model:
-    """A model of the table. If `present` is given and still holds, it with today's figures."""
+    """Fit a model to `table`.
+
+    If the `present` model had the same options and still fits, it is returned instead, with its
+    figures measured again.
+    """
     # These load SciPy, which would triple the time to import drop_sql. They come before
     # `one_blas_thread`, which can limit SciPy's BLAS only once it is loaded.
     from ..baselines.baseline import fit_baseline
@@ -79,7 +83,7 @@ def fit_source(table: Source, options: Options, present: Model | None = None) ->
 def _preparation(
     table: Source, draw: Callable[[int], Batch], options: Options
 ) -> tuple[Preparation, Batch]:
-    """Learn d, and the columns' statistics if asked, from the first draw with a series in it."""
+    """The preparation, and the draw from which it was learnt: the first that has a series in it."""
     sizes = (*DRAWS, table.rows) if options.method == "drop" else (DRAWS[0], table.rows)
     for size in sizes:
         batch = draw(size)

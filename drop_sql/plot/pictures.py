@@ -1,4 +1,4 @@
-"""Pictures of a model, a search and a map, as matplotlib figures that need no display."""
+"""The figures. Each reads what it shows from a DuckDB connection, through the drop_* functions."""
 
 from collections import Counter
 from typing import TYPE_CHECKING, Any
@@ -116,9 +116,10 @@ def _as_found(
     query: np.ndarray,
     basis: np.ndarray | None,
 ) -> list[tuple[str, float, np.ndarray]]:
-    """The id, distance and series of each rank, from all the rows that have that rank's id.
+    """The id, distance and series of each neighbour, in order of rank.
 
-    Ids may repeat. The row that was found is the one at the distance that the search gave.
+    Ids may repeat, so a rank has several candidates. The row that the search found is the one at
+    the distance that it gave.
     """
     nearest, drawn = [], set()
     for rank in sorted({candidate[0] for candidate in candidates}):
@@ -133,7 +134,7 @@ def _as_found(
 
 
 def _scatter(axes: "Axes", x: list[float], y: list[float], shades: list[Any], by: str) -> None:
-    """One layer in a shuffled order, so that no group hides another."""
+    """Draw the dots in one layer, in their shuffled order, so that no group hides another."""
     size = float(np.clip(20_000 / max(len(x), 1), 0.6, 24))
     dots = axes.scatter(x, y, size, linewidths=0, alpha=0.75, rasterized=len(x) > 5_000)
     axes.set_aspect("equal", "datalim")

@@ -34,17 +34,18 @@ def panels(count: int, size: tuple[float, float], across: int = 1) -> tuple["Fig
 
 
 def as_text(text: "Text") -> None:
-    """Users' names may hold $ and backslashes, which are not to be read as TeX."""
+    """Show a text literally. Users' names may hold $ and backslashes, which look like TeX."""
     text.set(parse_math=False, usetex=False)
 
 
 def label(axes: "Axes", title: str, x: str, y: str) -> None:
+    """Give a panel its title and name its axes."""
     as_text(axes.set_title(title, loc="left", fontsize="medium", fontweight="bold"))
     axes.set(xlabel=x, ylabel=y)
 
 
 def legend(axes: "Axes", entries: dict[str, Any], **style: Any) -> None:
-    """Texts are set afterwards, since matplotlib may drop one that starts with an underscore."""
+    """Add a legend. Its texts are set afterwards, as matplotlib drops any that start with _."""
     box = axes.legend(list(entries.values()), [" "] * len(entries), frameon=False, **style)
     for text, words in zip(box.get_texts(), entries):
         text.set(text=words, fontsize="small")

@@ -13,6 +13,7 @@ from .runner import FAILURES, Quit, Shell, report
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command with these arguments, and return its exit status."""
     options = _parser().parse_intermixed_args(argv)
     inputs = options.inputs + ([] if options.sql is None else [options.sql])
     for stream in (sys.stdin, sys.stdout):
@@ -25,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         pass
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        # Shells report an end by a signal as 128 plus its number: SIGPIPE is 13, and SIGINT 2.
         return 141
     except FAILURES as error:
         report(error)

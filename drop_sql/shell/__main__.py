@@ -1,3 +1,5 @@
+"""Lets `python -m drop_sql.shell` run the `drop-sql` command."""
+
 import sys
 
 from . import main

@@ -1,4 +1,4 @@
-"""What help and completion know, all of it read from the database."""
+"""The texts for help and the words for completion, which are read from the database."""
 
 import textwrap
 
@@ -31,6 +31,7 @@ _WORDS = """
 
 
 def function_list(con: duckdb.DuckDBPyConnection) -> str:
+    """Every drop_* function with its description, for `.help`."""
     return "\n".join(
         textwrap.fill(f"{name:20}{comment}", 100, subsequent_indent=" " * 20)
         for name, comment, _ in con.execute(_FUNCTIONS).fetchall()
@@ -38,6 +39,7 @@ def function_list(con: duckdb.DuckDBPyConnection) -> str:
 
 
 def function_help(con: duckdb.DuckDBPyConnection, wanted: str) -> str:
+    """The ways to call one function, and its description. The prefix drop_ may be left out."""
     for name, comment, calls in con.execute(_FUNCTIONS).fetchall():
         if wanted.lower() in (name, name.removeprefix("drop_")):
             lines = [textwrap.fill(call, 100, subsequent_indent="    ") for call in sorted(calls)]

@@ -11,15 +11,16 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyRelation, ExpectedResultType, StatementType
 
-BOX_ROWS = 40
-BOX_COLUMNS = 10
-BOX_REACH = 10_000  # DuckDB's box sees so many rows, and would show the last of those as the end
+BOX_ROWS = 40  # shown at most
+BOX_COLUMNS = 10  # a single row with more is shown downward
+# DuckDB's box reads only this many rows, and would show the last of them as the result's end.
+BOX_READS = 10_000
 
 _STRING_OR_NOT_FINITE = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
 
 
 def results(con: duckdb.DuckDBPyConnection, sql: str, mode: str) -> Iterator[str]:
-    """Pieces of text; none for a statement that only reports a count or success."""
+    """Run `sql`, and yield its rows as pieces of text. A mere count or success yields none."""
     for statement in con.extract_statements(sql):
         relation = con.sql(statement)
         if relation is None or _is_receipt(statement, relation):
@@ -32,7 +33,7 @@ def results(con: duckdb.DuckDBPyConnection, sql: str, mode: str) -> Iterator[str
 
 
 def _is_receipt(statement: duckdb.Statement, relation: DuckDBPyRelation) -> bool:
-    """Only a SELECT is lazy; any other statement has run by now."""
+    """Whether a result only says that the statement succeeded, or how many rows it changed."""
     if statement.type in (StatementType.SELECT, StatementType.EXECUTE):
         return False
     if relation.columns == ["Success"]:
@@ -49,9 +50,9 @@ def _has_returning(sql: str) -> bool:
 
 def _box(rows: DuckDBPyRelation) -> Iterator[str]:
     count = len(rows)
-    shown = rows if count < BOX_REACH else rows.limit(BOX_ROWS)
+    shown = rows if count < BOX_READS else rows.limit(BOX_ROWS)
     width = shutil.get_terminal_size((120, 0)).columns
-    # Across, the box would leave out the middle of one wide row, such as a fit's k and TLB.
+    # One wide row is shown downward, or the box would leave out its middle, such as k and TLB.
     layout = "COLUMNS" if count == 1 and BOX_COLUMNS < len(rows.columns) <= BOX_ROWS else "ROWS"
     # `show` can only print, and `str` takes no sizes.
     with redirect_stdout(io.StringIO()) as text:
@@ -76,7 +77,7 @@ def _json(rows: DuckDBPyRelation) -> Iterator[str]:
 
 
 def _valid(json: str) -> str:
-    """DuckDB writes NaN and Infinity bare, which JSON does not allow."""
+    """Put quotes around NaN and Infinity, which DuckDB writes bare and JSON does not allow."""
     if "NaN" not in json and "Infinity" not in json:
         return json
     return _STRING_OR_NOT_FINITE.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], json)

@@ -19,6 +19,7 @@ HISTORY = "~/.drop_sql_history"
 
 
 def interact(shell: Shell) -> None:
+    """Read and run statements until the user leaves."""
     print(f"drop-sql on DuckDB {duckdb.__version__}. End statements with ; and try .help")
     session: PromptSession[str] = PromptSession(
         "D ",
@@ -48,7 +49,7 @@ def _run(shell: Shell, text: str) -> None:
 
 
 def _history() -> History:
-    """Statements may hold secrets, so only their owner can read the file."""
+    """The saved history. Statements may hold secrets, so only its owner can read the file."""
     path = Path(HISTORY).expanduser()
     try:
         path.touch(0o600)
@@ -72,10 +73,13 @@ def _enter(event: KeyPressEvent) -> None:
 
 
 class Names(Completer):
+    """Completes dot commands, functions, parameters, tables, columns and keywords."""
+
     def __init__(self, con: duckdb.DuckDBPyConnection) -> None:
         self._con = con
 
     def get_completions(self, document: Document, _: CompleteEvent) -> Iterator[Completion]:
+        """The words that start with what stands before the cursor, in any case."""
         before = document.text_before_cursor
         if re.fullmatch(r"\.\w*", before):
             typed, words = before, [usage.split()[0] for usage in DOT_COMMANDS]

@@ -20,6 +20,11 @@ Batches = Iterator[pa.RecordBatch]
 
 @dataclass(frozen=True)
 class Search:
+    """A join's settings, with its steps as functions for `mapInArrow`.
+
+    Rows travel in parcels: many rows pickled into one binary value.
+    """
+
     space: Metric
     subject: str
     goal: Goal
@@ -28,25 +33,26 @@ class Search:
 
     @property
     def wider(self) -> Goal:
-        """A row finds itself too, and the ids that it excludes: one result's worth."""
+        """The goal with room for one more result in a self-join, where a row finds itself."""
         return Goal((self.goal.k or 0) + self.own, self.goal.exclude)
 
     def pack_rows(self, batches: Batches) -> Batches:
+        """Prepare a partition of the source, and pack it into parcels."""
         for batch in batches:
             for span in spans(len(batch), self.parcel // self.space.model.d):
                 yield pa.record_batch({"rows": [pickle.dumps(self._points(batch[span]))]})
 
     def pack_queries(self, batches: Batches) -> Batches:
-        """Without the NULL series, which have no neighbours."""
+        """Pack a block of queries into one parcel, without its NULL series."""
         if parts := [self._points(batch, query=not self.own) for batch in batches]:
             points = np.concatenate([x for x, _ in parts])
             ids, kept = pa.concat_arrays([ids for _, ids in parts]), usable(points)
             yield pa.record_batch({"queries": [pickle.dumps((points[kept], ids.filter(kept)))]})
 
     def scan(self, batches: Batches) -> Batches:
-        """The candidates of one partition."""
+        """Search one partition's rows, and yield its candidates for each block of queries."""
         streams: dict[int, tuple[pa.Array, Scan]] = {}
-        with models.blaming("knn_join"), one_blas_thread():
+        with models.errors_from("knn_join"), one_blas_thread():
             for batch in batches:
                 for rows, queries, block in zip(
                     batch["rows"], batch["queries"], batch["block"].to_pylist()
@@ -61,7 +67,7 @@ class Search:
             yield pa.record_batch({"block": pa.array([block], pa.int32()), "found": [parcel]})
 
     def merge(self, batches: Batches) -> Batches:
-        """The results of one block."""
+        """Merge all partitions' candidates for one block of queries into its results."""
         nearest = None
         for parcel in (parcel for batch in batches for parcel in batch["found"]):
             queries, found = _unpacked(parcel)
@@ -87,7 +93,7 @@ class Search:
         return found.take(np.delete(np.arange(len(own)), first))
 
     def _points(self, rows: pa.RecordBatch, query: bool = False) -> tuple[np.ndarray, pa.Array]:
-        with models.blaming("knn_join"), one_blas_thread():
+        with models.errors_from("knn_join"), one_blas_thread():
             steps = self.space.model.preparation
             prepared = frames.batch(rows).prepared(steps, self.subject, query)
             return self.space.points(prepared), rows["id"]

@@ -35,16 +35,16 @@ def fit(
 
     The result has the version's `ref`, and its `model` with `k`, `tlb` and the other figures.
     """
-    with models.blaming("fit"):
+    with models.errors_from("fit"):
         arguments.text("source", source)
         name = names.model_name(source if model is None else model)
         last = next(reversed(models.history(spark, name)), None)
         checked = Options(tlb, **refits.inherited(last) | options)
-        frame, relation = frames.opened(spark, "source", source)
+        frame, relation = frames.open_source(spark, "source", source)
         columns = refits.columns(relation, last, series, id)
         origin = frames.origin(spark, source, *columns)
         present = refits.keepable(last, origin, arguments.flag("refit", refit))
-        table = SparkSource(frames.picked(frame, *columns), checked.seed)
+        table = SparkSource(frames.select_series(frame, *columns), checked.seed)
         fitted = fit_source(table, checked, present)
         if last and refits.is_kept(fitted, last):
             return replace(last, model=fitted)
@@ -52,12 +52,14 @@ def fit(
 
 
 class SparkSource:
+    """A `Source` over a frame with the columns `id` and `series`."""
+
     def __init__(self, frame: DataFrame, seed: int) -> None:
         self.rows = frame.count()
         self._frame, self._rng = frame, np.random.default_rng([seed, 1])
 
     def sample(self, size: int) -> Batch:
-        """Spark's `TABLESAMPLE (n ROWS)` is a LIMIT, so toss a coin a row and drop the surplus."""
+        """See `Source`. It tosses a coin a row, as `TABLESAMPLE (n ROWS)` is only a LIMIT."""
         frame = self._frame.withColumn("position", sf.monotonically_increasing_id())
         share = overshot(size) / max(self.rows, 1)
         if share >= 1 and size > DRAWS[-1]:
@@ -75,8 +77,10 @@ class SparkSource:
         return frames.batch(rows, rows["position"].to_numpy())
 
     def map(self, function: Callable[[Batch], Result]) -> list[Result]:
+        """See `Source`. The function runs on the executors."""
+
         def mapped(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            with models.blaming("fit"):
+            with models.errors_from("fit"):
                 results = [function(frames.batch(rows)) for rows in batches]
             yield pa.record_batch({"results": [pickle.dumps(results)]})
 

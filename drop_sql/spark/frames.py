@@ -17,8 +17,8 @@ from ..series import Series, single
 from ..source import Batch
 
 
-def opened(spark: SparkSession, parameter: str, source: object) -> tuple[DataFrame, Columns]:
-    """A frame, or the table of that name, and its columns."""
+def open_source(spark: SparkSession, parameter: str, source: object) -> tuple[DataFrame, Columns]:
+    """The frame that `source` is or names, and its columns. Errors call it `parameter`."""
     if isinstance(source, DataFrame):
         frame, label = source, parameter
     else:
@@ -30,7 +30,7 @@ def opened(spark: SparkSession, parameter: str, source: object) -> tuple[DataFra
                 f"cannot read '{label}' ({error.getCondition()}); "
                 f"pass the name of a table or a view as {parameter}"
             ) from None
-    columns = {name: _in_duckdb(type) for name, type in frame.dtypes}
+    columns = {name: _sql_type(type) for name, type in frame.dtypes}
     if not any(map(is_series, columns.values())):
         raise BadSource(
             f"'{label}' has no column that is an ARRAY of numbers; "
@@ -40,27 +40,29 @@ def opened(spark: SparkSession, parameter: str, source: object) -> tuple[DataFra
 
 
 def origin(spark: SparkSession, source: str, series: str, id: str | None) -> Origin:
+    """What a model records of the table or view called `source`."""
     table = spark.catalog.getTable(source)
     if not table.namespace:  # a temporary view
         return Origin(source, None, None, table.name, series, id)
     return Origin(source, table.catalog, table.namespace[-1], table.name, series, id)
 
 
-def remembered(origin: Origin) -> str:
+def table_name(origin: Origin) -> str:
+    """The quoted name of the table that a model was fitted on."""
     if origin.source_name is None:
         raise BadSource("the model was fitted on a CTE, so it remembers no source; pass source=")
     parts = origin.source_database, origin.source_schema, origin.source_name
     return ".".join(_quoted(part) for part in parts if part is not None)
 
 
-def picked(frame: DataFrame, series: str, id: str | None) -> DataFrame:
-    """The columns `id` and `series`."""
+def select_series(frame: DataFrame, series: str, id: str | None) -> DataFrame:
+    """The frame's series and id columns, renamed to `series` and `id`."""
     ids: Column = sf.lit(None).cast("bigint") if id is None else sf.col(_quoted(id))
     return frame.select(ids.alias("id"), sf.col(_quoted(series)).alias("series"))
 
 
 def batch(rows: pa.RecordBatch | pa.Table, positions: np.ndarray | None = None) -> Batch:
-    """Rows of a `picked` frame. The batch's ids serve only to name a row in an error."""
+    """Rows of a `select_series` frame. The batch's ids serve only to name a row in an error."""
     ids = single(rows["id"])
     if pa.types.is_string(ids.type):
         ids = pc.binary_join_element_wise("", ids, " ")
@@ -73,7 +75,7 @@ def _quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def _in_duckdb(type: str) -> str:
+def _sql_type(type: str) -> str:
     if inner := re.fullmatch("array<(.*)>", type):
-        return _in_duckdb(inner[1]) + "[]"
+        return _sql_type(inner[1]) + "[]"
     return "INTEGER" if type == "int" else type.upper()

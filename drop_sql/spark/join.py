@@ -31,34 +31,36 @@ def knn_join(
     query_series: str | None = None,
 ) -> DataFrame:
     """`drop_knn_join`, as a lazy frame of `query_id, id, distance, rank`."""
-    with models.blaming("knn_join"):
+    with models.errors_from("knn_join"):
         record, goal = models.find(spark, model), Goal.checked(k, exclude)
         space = Metric(record.model, arguments.flag("exact", exact))
-        source = frames.remembered(record.origin) if source is None else source
-        frame, relation = frames.opened(spark, "source", source)
+        source = frames.table_name(record.origin) if source is None else source
+        frame, relation = frames.open_source(spark, "source", source)
         series, id = relation.as_fitted(record.origin)
         if id is None:
             raise BadSource(f"'{relation.label}' has no id column; add one, or refit with id='…'")
-        rows = asked = frames.picked(frame, series, id)
+        rows = query_rows = frames.select_series(frame, series, id)
         if queries is not None:
-            frame, relation = frames.opened(spark, "queries", queries)
+            frame, relation = frames.open_source(spark, "queries", queries)
             series = relation.series_column(query_series or series, "query_series")
-            asked = frames.picked(frame, series, relation.column("query_id", query_id or id))
-        types = asked.schema["id"].dataType, rows.schema["id"].dataType
+            query_rows = frames.select_series(
+                frame, series, relation.column("query_id", query_id or id)
+            )
+        types = query_rows.schema["id"].dataType, rows.schema["id"].dataType
         _require_order(types[1], goal)
     if exclude is not None:
         rows = rows.withColumn("id", sf.col("id").cast("bigint"))
-        asked = rows if queries is None else asked
+        query_rows = rows if queries is None else query_rows
     search = Search(space, f"model '{record.name}' takes", goal, queries is None, PARCEL)
-    blocks = 1 + asked.count() * max(space.model.d, search.wider.depth or 0) // PARCEL
+    blocks = 1 + query_rows.count() * max(space.model.d, search.wider.depth or 0) // PARCEL
     # Blocks depend on their rows alone, so one that is rebuilt after a failure is the same.
     blocked = (
-        asked.repartitionById(blocks, sf.pmod(sf.hash("id", "series"), sf.lit(blocks)))
+        query_rows.repartitionById(blocks, sf.pmod(sf.hash("id", "series"), sf.lit(blocks)))
         .sortWithinPartitions("id", "series")
         .mapInArrow(search.pack_queries, "queries binary")
         .withColumn("block", sf.spark_partition_id())
     )
-    result = st.StructType().add("query_id", asked.schema["id"].dataType)
+    result = st.StructType().add("query_id", query_rows.schema["id"].dataType)
     result.add("id", rows.schema["id"].dataType).add("distance", "double").add("rank", "long")
     return (
         rows.mapInArrow(search.pack_rows, "rows binary")
@@ -73,6 +75,7 @@ def knn_join(
 
 
 def _require_order(id: st.DataType, goal: Goal) -> None:
+    """Refuse ids that cannot be sorted, or that `exclude` cannot count."""
     if goal.exclude is not None and not isinstance(id, st.IntegralType):
         raise BadArgument(f"exclude counts ids, so they must be whole, not {id.simpleString()}")
     if not isinstance(id, st.AtomicType):

@@ -17,7 +17,7 @@ from ..catalog.names import Catalog, Entry
 from ..catalog.record import Record
 from ..errors import BadSeries, DropError
 
-Shelf = dict[Entry, Record]  # oldest version first; replaced whole, never changed
+Models = dict[Entry, Record]  # oldest first; replaced and never changed, as UDFs hold it
 
 ADVICE = "make one with drop_sql.spark.fit or drop_sql.spark.import_model"
 _SPARK_TYPES = {
@@ -27,30 +27,30 @@ _SPARK_TYPES = {
     FORMS["channels"]: "array<array<double>>",
 }
 
-_shelves: WeakKeyDictionary[SparkSession, Shelf] = WeakKeyDictionary()
+_sessions: WeakKeyDictionary[SparkSession, Models] = WeakKeyDictionary()
 _lock = threading.RLock()
 
 
 def register(spark: SparkSession) -> SparkSession:
     """Give Spark SQL `drop_project`, `drop_reconstruct` and `drop_residual`; return `spark`."""
     with _lock:
-        shelf = _shelves.get(spark, {})
+        models = _sessions.get(spark, {})
         # Spark fixes a function's type now, so reconstructions have channels if all models do.
-        usual = FORMS["channels" if all_have_channels(_catalog(shelf)) else "flat"]
+        usual = FORMS["channels" if all_have_channels(_catalog(models)) else "flat"]
         for name, function, type in (
             (PROJECT.name, PROJECT, pa.list_(pa.float32())),
             (RECONSTRUCT.name, RECONSTRUCT, usual),
             ("drop_reconstruct_channels", RECONSTRUCT, FORMS["channels"]),
             (RESIDUAL.name, RESIDUAL, pa.float64()),
         ):
-            udf = arrow_udf(_udf(function, shelf, type), _SPARK_TYPES[type])  # type: ignore[call-overload]
+            udf = arrow_udf(_udf(function, models, type), _SPARK_TYPES[type])  # type: ignore[call-overload]
             spark.udf.register(name, udf)
     return spark
 
 
 def export_model(spark: SparkSession, model: str, path: str | os.PathLike[str]) -> None:
     """Write one version to a file on the driver, as DuckDB's `drop_export` does."""
-    with blaming("export_model"):
+    with errors_from("export_model"):
         exports.write(find(spark, model), exports.location(path))
 
 
@@ -58,7 +58,7 @@ def import_model(
     spark: SparkSession, path: str | os.PathLike[str], model: str | None = None
 ) -> Record:
     """Add the model in a file on the driver to the session, under the name `model` if given."""
-    with blaming("import_model"):
+    with errors_from("import_model"):
         record = exports.read(exports.location(path))
         record = exports.rehomed(record, spark.catalog.databaseExists, None)
         return save(
@@ -67,29 +67,31 @@ def import_model(
 
 
 def find(spark: SparkSession, ref: object) -> Record:
-    shelf = _shelves.get(spark, {})
-    return shelf[_catalog(shelf).meant(ref)[-1]]
+    """The version that `ref` names, or the newest of that model."""
+    models = _sessions.get(spark, {})
+    return models[_catalog(models).meant(ref)[-1]]
 
 
 def history(spark: SparkSession, name: str) -> list[Record]:
-    shelf = _shelves.get(spark, {})
-    return [shelf[entry] for entry in names.versions(shelf, name)]
+    """The versions of the model called `name`, oldest first."""
+    models = _sessions.get(spark, {})
+    return [models[entry] for entry in names.versions(models, name)]
 
 
 def save(spark: SparkSession, record: Record) -> Record:
     """Add `record` as its name's next version, unless the newest is the same."""
     with _lock:
-        shelf, earlier = _shelves.get(spark, {}), history(spark, record.name)
+        models, earlier = _sessions.get(spark, {}), history(spark, record.name)
         if earlier and record.same_as(earlier[-1]):
             return earlier[-1]
-        record = _catalog(shelf).numbered(record)
-        _shelves[spark] = shelf | {Entry.of(record): record}
+        record = _catalog(models).numbered(record)
+        _sessions[spark] = models | {Entry.of(record): record}
         register(spark)  # the models reach the executors inside the functions
     return record
 
 
 @contextmanager
-def blaming(function: str) -> Iterator[None]:
+def errors_from(function: str) -> Iterator[None]:
     """Put the name of the function that the user called before any of our errors."""
     try:
         yield
@@ -98,22 +100,24 @@ def blaming(function: str) -> Iterator[None]:
         raise
 
 
-def _catalog(shelf: Shelf) -> Catalog:
-    return Catalog(list(shelf), issued=list(shelf), advice=ADVICE)
+def _catalog(models: Models) -> Catalog:
+    return Catalog(list(models), issued=list(models), advice=ADVICE)
 
 
-def _udf(function: RowFunction, shelf: Shelf, type: pa.DataType) -> Callable[..., pa.Array]:
+def _udf(function: RowFunction, models: Models, type: pa.DataType) -> Callable[..., pa.Array]:
+    """`function` as a UDF that returns `type`, with the session's models inside it."""
+
     def find(ref: str, length: int) -> Record:
-        entry = function.entry(_catalog(shelf), ref, length)
+        entry = function.entry(_catalog(models), ref, length)
         nested = type == FORMS["channels"]
         if function == RECONSTRUCT and nested != bool(entry.channels):
             other, has = ("", "has no") if nested else ("_channels", "has")
             raise BadSeries(f"model '{entry.name}' {has} channels; use drop_reconstruct{other}")
-        return shelf[entry]
+        return models[entry]
 
     def call(series: pa.Array, model: pa.Array = None) -> pa.Array:
         refs = pa.repeat(names.LEFT_OUT, len(series)) if model is None else model.cast(pa.string())
-        with blaming(function.name):
+        with errors_from(function.name):
             return function.apply(find, series, refs).cast(type)
 
     return call
