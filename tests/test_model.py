@@ -1,0 +1,34 @@
+"""What a fitted model does to NumPy arrays."""
+
+import numpy as np
+import pytest
+from helpers import walks
+
+import drop_sql
+
+
+def test_reconstruction_inverts_projection_but_for_the_residual():
+    x = walks(300, 50) + np.float32(1_000)
+    model = drop_sql.fit(x)
+    np.testing.assert_allclose(model.project(x), (x - model.mean) @ model.components.T, atol=1e-4)
+    missed = np.linalg.norm(model.reconstruct(model.project(x)) - x, axis=1)
+    np.testing.assert_allclose(model.residual(x), missed, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_row_gives_the_same_bits_in_any_batch(dtype):
+    x = walks(1_003, 140).astype(dtype)
+    model = drop_sql.fit(x)
+    for function in (model.project, model.residual):
+        np.testing.assert_array_equal(function(x[::-1][3:])[::-1], function(x)[:-3])
+        np.testing.assert_array_equal(function(x[7:8]), function(x)[7:8])
+
+
+def test_a_long_batch_is_projected_in_parts(monkeypatch):
+    x = walks(1_000, 40)
+    x[::7, 3] = np.nan
+    model = drop_sql.fit(x, missing="skip")
+    whole = model.project(x)
+    monkeypatch.setattr("drop_sql.model.PART", 99)
+    np.testing.assert_array_equal(model.project(x), whole)
+    assert np.isnan(whole[::7]).all() and np.isfinite(whole[1::7]).all()
