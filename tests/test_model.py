@@ -5,6 +5,7 @@ import pytest
 from helpers import walks
 
 import drop_sql
+from drop_sql.model import PART
 
 
 def test_reconstruction_inverts_projection_but_for_the_residual():
@@ -24,11 +25,12 @@ def test_a_row_gives_the_same_bits_in_any_batch(dtype):
         np.testing.assert_array_equal(function(x[7:8]), function(x)[7:8])
 
 
-def test_a_long_batch_is_projected_in_parts(monkeypatch):
-    x = walks(1_000, 40)
+def test_a_long_batch_is_projected_in_parts():
+    x = walks(PART + 1_000, 40)
     x[::7, 3] = np.nan
     model = drop_sql.fit(x, missing="skip")
     whole = model.project(x)
-    monkeypatch.setattr("drop_sql.model.PART", 99)
-    np.testing.assert_array_equal(model.project(x), whole)
+    np.testing.assert_array_equal(
+        whole, np.vstack([model.project(y) for y in np.array_split(x, 9)])
+    )
     assert np.isnan(whole[::7]).all() and np.isfinite(whole[1::7]).all()

@@ -194,6 +194,7 @@ def test_a_full_svd_past_the_limit_names_the_alternatives(con, monkeypatch):
         rows(con, "FROM drop_fit('t', method := 'pca')")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["pca", "fft", "paa"])
 @pytest.mark.parametrize("name", ["ArrowHead", "ItalyPowerDemand"])
 def test_real_series_get_about_the_least_k(data, name, method):

@@ -94,12 +94,11 @@ def test_far_groups_stay_apart_and_none_collapses(method):
 
 
 @every_method
-def test_the_same_on_any_thread_count(con, method, monkeypatch):
+def test_the_same_on_any_thread_count(con, method):
     fit(con, walks(130_000, 6), "0.9")  # two row groups
     sql = "FROM drop_embed('t', ?, range(0, 130000, 97), 5) ORDER BY id"
     con.execute("SET threads = 4")
     first = rows(con, sql, method)
-    con.execute("SET threads = 1")
     con.execute("SET threads = 1")
     assert rows(con, sql, method) == first
 
@@ -191,10 +190,10 @@ def test_clusters_are_numbered_from_the_largest(con):
     assert value(con, "SELECT count(cluster) FROM drop_embed('t')") == 0
 
 
-def test_auto_goes_by_the_rows_to_map(ecg, monkeypatch):
-    monkeypatch.setattr(maps, "QUICK_MDS", 100)
-    sql = "SELECT DISTINCT method FROM drop_embed('ecg', among := range(?))"
-    assert [value(ecg, sql, count) for count in (100, 101)] == ["mds", "pca"]
+def test_auto_goes_by_the_rows_to_map(con):
+    fit(con, walks(maps.QUICK_MDS + 1, 3))
+    sql = "SELECT DISTINCT method FROM drop_embed('t', among := range(?))"
+    assert [value(con, sql, count) for count in (100, maps.QUICK_MDS + 1)] == ["mds", "pca"]
 
 
 @pytest.mark.parametrize(

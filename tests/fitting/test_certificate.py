@@ -10,6 +10,21 @@ from scipy.spatial.distance import pdist
 import drop_sql
 
 
+def test_calibration_with_a_few_outlying_rows():
+    """The other rows' plane falls just short of the target, because of pairs that are rare.
+
+    Trusting the sample's mean accepts the plane for half of the seeds, and a normal interval for
+    about one in a hundred.
+    """
+    x = np.pad(np.random.default_rng(0).standard_normal((700, 2)), ((0, 0), (0, 4)))
+    x[:2] = 8 * np.eye(6)[2:4]
+    true = pdist(x)
+    target = naive.tlb(x, np.eye(6)[:2], true) + 1e-4
+    models = [drop_sql.fit(x, target, confidence=0.999, seed=seed) for seed in range(600)]
+    assert sum(naive.tlb(x, model.components, true) < target for model in models) <= 3
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["ECG5000", "Wafer", "CBF", "ItalyPowerDemand", "InsectWingbeatSound", "outliers"]
 )

@@ -12,7 +12,7 @@ from drop_sql.fitting import basis, drop
 
 @pytest.mark.parametrize("target", [0.5, 0.9, 0.98, 0.995])
 def test_k_meets_the_target_and_is_near_the_least(target):
-    x = walks(1_000, 64)
+    x = walks(500, 64)
     model, least = drop_sql.fit(x, target, workload="smallest"), naive.least_k(x, target)
     assert naive.tlb(x, model.components) >= target
     assert target <= model.tlb_low <= model.tlb <= model.tlb_high

@@ -9,7 +9,7 @@ import drop_sql
 from drop_sql.fitting import sample
 
 
-def test_deals_from_a_partial_pool_are_uniform_over_the_table():
+def test_samples_from_a_partial_pool_are_uniform_over_the_table():
     rng, total = np.random.default_rng(0), 20_000
 
     def draw(size):

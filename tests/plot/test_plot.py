@@ -77,13 +77,18 @@ def test_a_map_has_a_dot_for_each_placed_row_and_a_colour_for_each_cluster(ecg):
     assert nothing.get_title("left") == "nothing: 0 rows"
 
 
-def test_many_rows_are_sampled_and_many_groups_are_pooled(con, monkeypatch):
-    monkeypatch.setattr(pictures, "DOTS", 300)
+def test_many_rows_are_sampled(con):
+    con.execute("CREATE TABLE m AS SELECT x, x % 7 y FROM range(100_001) t(x)")
+    [axes] = pictures.map(con, "m").axes
+    assert axes.get_title("left") == "m: 100,000 of 100,001 rows"
+    assert len(axes.collections[0].get_offsets()) == 100_000
+
+
+def test_many_groups_are_pooled_and_numbers_are_shaded(con):
     con.execute(
-        "CREATE TABLE m AS SELECT x, x % 7 y, x % 30 Kind, x / 3 score FROM range(1000) t(x)"
+        "CREATE TABLE m AS SELECT x, x % 7 y, x % 30 Kind, x / 3 score FROM range(300) t(x)"
     )
     [axes] = drawn(pictures.map(con, "m", colour="kind")).axes
-    assert axes.get_title("left") == "m: 300 of 1,000 rows"
     assert len(keys(axes)) == 11 and keys(axes)[-1] == "(others)"
     [dots] = drawn(pictures.map(con, "m", colour="score")).axes[0].collections
     np.testing.assert_allclose(dots.get_array(), dots.get_offsets()[:, 0] / 3)

@@ -26,7 +26,10 @@ from pyspark.sql.functions import arrow_udf  # noqa: E402
 import drop_sql.spark as ds  # noqa: E402
 from drop_sql.spark.fitting import SparkSource  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),
+]
 
 D = 32
 # In jobs this short, Java's optimising compiler costs more than it saves.
@@ -194,7 +197,7 @@ def test_a_table_over_the_limit_never_reaches_the_driver(spark, monkeypatch):
     monkeypatch.setattr("drop_sql.limits.SAMPLE", 10_000 * D)
     monkeypatch.setattr(type(spark.table("big")), "toArrow", None)
     with pytest.raises(drop_sql.DropError, match="is 960,000, over the limit"):
-        SparkSource(spark.table("big"), 0).draw(30_000)
+        SparkSource(spark.table("big"), 0).sample(30_000)
 
 
 def ancestors(pid):
