@@ -86,7 +86,7 @@ class Pool:
 
     @property
     def unused(self) -> float:
-        """How many new rows samples can take before the table must be read replace."""
+        """How many new rows samples can take before the table must be read again."""
         return np.inf if self.whole else len(self.rows) - self._used
 
     def grow(self) -> bool:

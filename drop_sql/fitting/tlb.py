@@ -57,8 +57,8 @@ class Losses:
         passes bad bases. The quantile comes from three moments, by Wilson and Hilferty's formula.
         """
         n = self.pairs + 1
-        # The weights are Dirichlet; these are the moments of the mean that they give.
         m1, m2, m3 = (self.powers + extreme) / n
+        # The deviation and third moment of a mean whose weights are uniformly random.
         deviation = np.sqrt(np.maximum(m2 - m1**2, 1e-30) / (n + 1))
         third = 2 * (m3 - 3 * m1 * m2 + 2 * m1**3) / ((n + 1) * (n + 2))
         g = np.clip(third / deviation**3, -2, 2) / 6
@@ -141,9 +141,8 @@ class Validation:
 def _block_losses(rows: np.ndarray, a: np.ndarray, b: np.ndarray, transposed: np.ndarray) -> Losses:
     # Rows are subtracted before any rounding to float32, so that an offset costs no digits. Very
     # large or small differences are also divided by their lengths first.
-    difference = rows.take(a, axis=0).astype(
-        np.promote_types(rows.dtype, transposed.dtype), copy=False
-    )
+    dtype = np.promote_types(rows.dtype, transposed.dtype)
+    difference = rows.take(a, axis=0).astype(dtype, copy=False)
     with np.errstate(invalid="ignore", over="ignore"):
         difference -= rows.take(b, axis=0)
     length = norms(difference)
