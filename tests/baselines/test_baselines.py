@@ -6,12 +6,20 @@ import numpy as np
 import pytest
 from helpers import create, matrix, read_matrix, record, refused, rows, walks
 from scipy.spatial.distance import cdist, pdist
+from threadpoolctl import threadpool_limits
 
 import drop_sql
 from drop_sql import limits
 
 BASELINES = ["pca", "halko", "svd", "fft", "paa", "random"]
 every_baseline = pytest.mark.parametrize("method", BASELINES)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_oracles():
+    """On a busy machine, BLAS threads make many small products tens of times slower."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def true_tlb(x, reduced):
@@ -33,8 +41,12 @@ def slowly_reduced(method, x, k):
 
 
 def slowly_least_k(method, x, target):
-    sizes = range(1, x.shape[1] + 1)
-    return next(k for k in sizes if true_tlb(x, slowly_reduced(method, x, k)) >= target)
+    d = x.shape[1]
+    widest = slowly_reduced(method, x, d)
+    reduced = (
+        slowly_reduced(method, x, k) if method == "paa" else widest[:, :k] for k in range(1, d + 1)
+    )
+    return next(k for k, z in enumerate(reduced, 1) if true_tlb(x, z) >= target)
 
 
 @pytest.mark.parametrize("method", ["pca", "svd", "fft", "paa"])

@@ -93,7 +93,16 @@ def test_far_groups_stay_apart_and_none_collapses(method):
     assert pdist(groups.mean(axis=1)).min() > 5 * sizes.max() and sizes.min() > 0.1
 
 
-@every_method
+@pytest.mark.parametrize(
+    "method",
+    [
+        "mds",
+        *(
+            pytest.param(name, marks=pytest.mark.slow)
+            for name in ("pca", "ica", "isomap", "lle", "curve")
+        ),
+    ],
+)
 def test_the_same_on_any_thread_count(con, method):
     fit(con, walks(130_000, 6), "0.9")  # two row groups
     sql = "FROM drop_embed('t', ?, range(0, 130000, 97), 5) ORDER BY id"

@@ -5,9 +5,17 @@ import numpy as np
 import pytest
 from generated import low_rank
 from helpers import walks
+from threadpoolctl import threadpool_limits
 
 import drop_sql
 from drop_sql.fitting import basis, drop
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_oracles():
+    """On a busy machine, BLAS threads make many small products tens of times slower."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.mark.parametrize("target", [0.5, 0.9, 0.98, 0.995])
