@@ -1,1 +1,5 @@
-"""Exact search: prune with bounds from the basis, then measure what survives."""
+"""Exact search: rule rows out by cheap bounds on their distance, then measure the rest.
+
+`Scan` searches rows as they pass by, `join` and `dbscan` search rows that can be read again, and
+an `Index` tells which rows are worth reading. All of them take a `Metric`.
+"""

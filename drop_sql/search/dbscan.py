@@ -1,134 +1,311 @@
-"""DBSCAN on true distances, in memory that grows with the rows and not with their neighbours."""
+"""DBSCAN on true distances, in memory that grows with the rows and not with their neighbours.
+
+An edge is a pair of points within `eps`. Edges are counted and merged into clusters as they are
+found, so that pairs which are already in one cluster need not be looked at.
+"""
 
 import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
-from ..arithmetic import distances, twins, usable
-from ..threads import parallel
-from .block import Block, piloted
-from .join import parts_within
+from ..arithmetic import usable
+from ..threads import parallel, pulse, spans
+from .block import Block, piloted, representatives
+from .bounds import Codes
+from .leaves import Layout
 from .metric import Metric
-from .sweep import Allowed, groups, sweep
+from .points import Points
+from .progress import stage
+from .sizes import Sizes
+from .sweep import groups
 from .topk import id_order
 
 NOISE = -1
+DENSE = 16  # a tile with candidates in more than one place in so many is handled as a matrix
 
 
 def dbscan(
-    space: Metric, x: np.ndarray, ids: pa.Array, eps: float, min_samples: int, room: int = 2**32
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's cluster, and whether it is a core point.
+    metric: Metric, parts: Sequence[Points], eps: float, min_samples: int
+) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """The id of each row that has a series, its cluster or NOISE, and whether it is a core point.
 
     Clusters count from 0 in the order of their lowest core ids. A border point joins its nearest
     core point, so the result does not depend on the order of the rows.
     """
-    leader, good = twins(x), usable(x)
-    points = np.flatnonzero((leader == np.arange(len(x))) & good)
-    graph = _Graph(np.bincount(leader[good], minlength=len(x)), min_samples)
-    for part in parts_within(len(points), space.d, room):
-        _link(graph, space, x, ids, points[: part.stop], part, eps)
-    graph.settle()
+    # Duplicates within a part become one node of the graph, which weighs as much as all of them.
+    ids, nodes, distinct, starts = [], [], [], [0]
+    for number in range(len(parts)):
+        pulse()
+        part = parts[number]
+        good = np.flatnonzero(usable(part.x))
+        rows, inverse = np.unique(representatives(part.x)[good], return_inverse=True)
+        ids.append(part.ids.take(good))
+        nodes.append(starts[-1] + inverse)
+        distinct.append(rows)
+        starts.append(starts[-1] + len(rows))
+        del part
+    all_ids = pa.concat_arrays(ids) if ids else pa.array([], pa.int64())
+    if not len(all_ids):
+        return all_ids, np.empty(0, int), np.empty(0, bool)
+    node, rank = np.concatenate(nodes), np.full(starts[-1], len(all_ids))
+    np.minimum.at(rank, node, np.argsort(np.argsort(id_order(all_ids), kind="stable")))
+    # The caller made the parts as large as its memory allows, so they are the measure of ours.
+    part_bytes = 16 * metric.d * max(map(len, distinct))
+    sizes = metric.sizes if len(parts) == 1 else metric.sizes.within(part_bytes)
+    graph = _Graph(np.bincount(node), rank, min_samples, sizes.pending)
 
-    rank = np.argsort(np.argsort(id_order(ids), kind="stable"))
-    np.minimum.at(rank, leader, rank.copy())
-    component = np.where(graph.core, graph.component, NOISE)
-    border, core = graph.borders()
-    order = np.lexsort((rank[core], distances(x, border, x, core), border))
-    nearest = order[np.unique(border[order], return_index=True)[1]]
-    component[border[nearest]] = component[core[nearest]]
+    def load(number: int) -> _Nodes:
+        numbers = np.arange(starts[number], starts[number + 1])
+        return _Nodes(parts[number].take(distinct[number]), numbers)
 
-    cores = np.flatnonzero(graph.core)
-    labels, first = np.unique(component[cores[np.argsort(rank[cores])]], return_index=True)
-    number = np.full(len(x) + 1, NOISE)
-    number[labels] = np.argsort(np.argsort(first))
-    return number[component][leader], graph.core[leader]
+    filled = [number for number, rows in enumerate(distinct) if len(rows)]
+    while not graph.complete:
+        for at, number in enumerate(filled):
+            with stage((at / len(filled)) ** 2, ((at + 1) / len(filled)) ** 2):
+                edges = _Edges(graph, metric, sizes, load(number), eps)
+                edges.add_own()
+                for earlier in filled[:at]:
+                    edges.add_from(load(earlier))
+                del edges  # before the next part is loaded
+        graph.end_pass()
+    return all_ids, graph.clusters()[node], graph.core[node]
 
 
-def _link(
-    graph: "_Graph",
-    space: Metric,
-    x: np.ndarray,
-    ids: pa.Array,
-    points: np.ndarray,
-    part: slice,
-    eps: float,
-) -> None:
-    """Add each edge from `points[part]` to itself or to an earlier point, once."""
-    held = points[part]
+@dataclass(frozen=True)
+class _Nodes:
+    """The distinct points of one part, and their numbers in the graph."""
 
-    def edges(block: Block, place: np.ndarray, group: np.ndarray, add: bool) -> int:
-        """A point meets only those whose `place` in the leaves is after its own."""
-        limit, measured = block.coder.limit(np.full(len(group), eps)), 0
-        surely = limit[0] * np.float32(1 - 1e-5) if limit[0] > 1e-20 else 0
-        own = place[group]
-        later = Allowed(lambda query, row: own[query] < place[held[row]], start=own + 1)
-        for hits in sweep(block.leaves, block.coder(x[group]), limit, None, later):
-            a, b = group[hits.query], held[hits.row]
-            matter = graph.matter(a, b)
-            near, unsure = matter & (hits.high < surely), matter & ~(hits.high < surely)
-            near[unsure] = distances(x, a[unsure], x, b[unsure]) <= eps
-            measured += int(np.count_nonzero(unsure))
-            if add:
-                graph.add(a[near], b[near])
-        return measured
+    points: Points
+    numbers: np.ndarray
 
-    def places(block: Block) -> np.ndarray:
-        place = np.full(len(x), -1)
-        place[held[block.leaves.rows.ravel()[: len(held)]]] = np.arange(len(held))
-        return place
 
-    def trial(block: Block, pilot: np.ndarray) -> int:
-        return edges(block, places(block), pilot, False)
+@dataclass(frozen=True)
+class _Queries:
+    """Points whose edges are looked for together."""
 
-    rows = x if len(held) == len(x) else x[held]
-    place = places(block := piloted(space, rows, ids.take(held), None, points, trial))
-    # Early points have the most to meet, so the cores need twice the groups to share the work.
-    sets = groups(points[np.argsort(place[points])], None, len(held))
-    halves = [half for group in sets for half in np.array_split(group, 2) if len(half)]
-    parallel(lambda group: edges(block, place, group, True), halves)
+    x: np.ndarray
+    numbers: np.ndarray  # in the graph
+    places: np.ndarray  # each meets only the points after this place in the leaves
+    codes: Codes
+    weights: np.ndarray  # the codes as queries
+
+
+class _Edges:
+    """Finds the edges that end in one part, and gives each to the graph once."""
+
+    def __init__(self, graph: "_Graph", metric: Metric, sizes: Sizes, own: _Nodes, eps: float):
+        self._graph, self._metric, self._sizes, self._own, self._eps = (
+            graph,
+            metric,
+            sizes,
+            own,
+            eps,
+        )
+        build, count = (
+            partial(Block, metric, sizes, own.points, layout=Layout.BOXED),
+            len(own.numbers),
+        )
+        self._block = piloted(metric, count, count, 0, build, self._trial)
+
+    def add_own(self) -> None:
+        """Add the edges within the part. A point meets only those after it in the leaves."""
+        order = self._block.leaves.rows.ravel()[: len(self._own.numbers)]
+        # Early points have the most to meet, so the cores need twice the groups to share the work.
+        sets = groups(np.arange(len(order)), None, len(order), self._sizes)
+        halves = [half for group in sets for half in np.array_split(group, 2) if len(half)]
+        parallel(lambda places: self._visit(self._own, order[places], places), halves)
+
+    def add_from(self, other: _Nodes) -> None:
+        """Add the edges between another part and this one."""
+        sets = groups(np.arange(len(other.numbers)), None, len(self._own.numbers), self._sizes)
+        parallel(lambda rows: self._visit(other, rows, np.full(len(rows), -1)), sets)
+
+    def _limits(self, block: Block) -> tuple[np.float32, np.float32]:
+        """An edge has a lower bound below the first. An upper bound below the second proves one."""
+        limit = block.coder.limit(np.array([self._eps]))[0]
+        return limit, limit * np.float32(1 - 1e-5 if limit > 1e-20 else 0)
+
+    def _trial(self, block: Block, pilot: np.ndarray) -> int:
+        """The pairs of these points that the bounds leave open, of which each point meets half."""
+        codes, (limit, surely) = block.coder(self._own.points.x[pilot]), self._limits(block)
+        weights, unsure = codes.as_queries(), 0
+        for leaf in range(len(block.leaves.tiles)):
+            low = block.leaves.product(weights, leaf) + codes.values[:, -1:]
+            high = low + block.leaves.widths(codes, np.arange(len(pilot)), leaf)
+            unsure += int(np.count_nonzero((low < limit) & ~(high < surely)))
+        return unsure // 2
+
+    def _visit(self, nodes: _Nodes, rows: np.ndarray, places: np.ndarray) -> None:
+        """Add the edges from the `rows` of `nodes` to the points after `places` in the leaves."""
+        leaves, x, numbers = self._block.leaves, nodes.points.x[rows], nodes.numbers[rows]
+        codes, limit = self._block.coder(x), self._limits(self._block)[0]
+        queries = _Queries(x, numbers, places, codes, codes.as_queries())
+        visit = np.arange(len(leaves.tiles)) >= (places[:, None] + 1) // leaves.size
+        if (bounds := leaves.bounds(codes)) is not None:
+            visit &= bounds < limit
+        for leaf in np.flatnonzero(visit.any(axis=0)).tolist():
+            pulse()
+            query = np.flatnonzero(visit[:, leaf])
+            clusters = self._graph.roots(self._own.numbers[leaves.rows[leaf]])
+            if (clusters == clusters[0]).all():
+                query = query[self._graph.roots(numbers[query]) != clusters[0]]
+            for part in spans(len(query), self._sizes.tile // leaves.size):
+                self._tile(queries, query[part], leaf)
+
+    def _tile(self, queries: _Queries, query: np.ndarray, leaf: int) -> None:
+        """Add the edges from the queries at the indices `query` to one leaf."""
+        graph, leaves, own = self._graph, self._block.leaves, self._own.points.x
+        rows, (limit, surely) = leaves.rows[leaf], self._limits(self._block)
+        a, b = queries.numbers[query], self._own.numbers[rows]
+        low = leaves.product(queries.weights.take(query, axis=0), leaf)
+        norms, skipped = (
+            queries.codes.values[query, -1:],
+            queries.places[query] - leaf * leaves.size,
+        )
+        near, sure = low < limit - norms, None
+        if len(inside := np.flatnonzero(skipped >= 0)):
+            near[inside] &= np.arange(leaves.size) > skipped[inside, None]
+        if _dense(near) and _dense(near := near & graph.apart(a, b)):
+            sure = near & (low + leaves.widths(queries.codes, query, leaf) < surely - norms)
+            if _dense(near := near & ~sure):
+                self._refine(queries.x[query], own[rows], near, sure)
+            near |= graph.add_matrix(a, b, sure)
+            near &= graph.apart(a, b)
+        i, j = np.divmod(np.flatnonzero(near), leaves.size)
+        if len(i) and (apart := graph.roots(a[i]) != graph.roots(b)[j]).any():
+            i, j = i[apart], j[apart]
+            distance = self._metric.distances(queries.x, query[i], own, rows[j])
+            i, j, distance = (column[distance <= self._eps] for column in (i, j, distance))
+            graph.add(a[i], b[j], distance, np.zeros(len(i), bool) if sure is None else sure[i, j])
+
+    def _refine(self, x: np.ndarray, y: np.ndarray, unsure: np.ndarray, sure: np.ndarray) -> None:
+        """Settle `unsure` pairs by fine bounds, a clump of near-copies at a time."""
+        left = np.flatnonzero(unsure.any(axis=1))
+        while DENSE * np.count_nonzero(unsure[left]) > unsure.size:
+            centre = unsure[left].sum(axis=0).argmax()
+            group, left = left[unsure[left, centre]], left[~unsure[left, centre]]
+            fine = self._metric.fine_bounds(x[group], y[centre])
+            bounds, eps = fine(y), np.full(len(group), self._eps)
+            sure[group] |= unsure[group] & (bounds.high() < fine.limit(eps, surely=True)[:, None])
+            unsure[group] &= ~sure[group] & ~(bounds.low > fine.limit(eps)[:, None])
+
+
+def _dense(pairs: np.ndarray) -> bool:
+    return bool(DENSE * np.count_nonzero(pairs) > pairs.size)
 
 
 class _Graph:
-    """Edges arrive once each. Those between core points are merged at once and forgotten.
+    """Counts each node's neighbours, and merges core nodes in a union-find forest.
 
-    The rest have an end with fewer than `min_samples` edges, so there are few of them.
+    An edge with an end that is not yet known to be core has to wait. If too many do, they are
+    dropped, and a second pass finds them again when all core nodes are known.
     """
 
-    def __init__(self, weight: np.ndarray, min_samples: int) -> None:
-        self._weight, self._min_samples = weight, min_samples
-        self._neighbours = weight.astype(np.float64)
-        self.core, self.component = weight >= min_samples, np.arange(len(weight))
-        self._new: list[np.ndarray] = []
-        self._open = np.empty((2, 0), int)
-        self._lock = threading.Lock()
+    def __init__(self, weight: np.ndarray, rank: np.ndarray, min_samples: int, room: int) -> None:
+        """`rank` orders the nodes by id, and about `room` edges may wait."""
+        self._weight, self._rank, self._min_samples = weight.astype(np.float64), rank, min_samples
+        self._neighbours, self.core = self._weight.copy(), weight >= min_samples
+        self._parent, self._room = np.arange(len(weight)), max(room, 4 * len(weight))
+        self._waiting = [(self._parent[:0], self._parent[:0], np.empty(0))]
+        self._held, self._lock = 0, threading.RLock()
+        self._counting, self._dropping, self.complete = True, False, False
 
-    def matter(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        """False for edges within a cluster; only core points share a component."""
-        component = self.component
-        return component[a] != component[b]
-
-    def add(self, a: np.ndarray, b: np.ndarray) -> None:
+    def roots(self, nodes: np.ndarray) -> np.ndarray:
+        """A number for each node's cluster so far. Only core nodes share one."""
         with self._lock:
-            self._new.append(np.stack([a, b]))
-            if sum(edges.shape[1] for edges in self._new) > len(self._weight) + self._open.shape[1]:
-                self.settle()
+            found = self._parent[nodes]
+            while ((above := self._parent[found]) != found).any():
+                found = above
+            self._parent[nodes] = found
+        return found
 
-    def settle(self) -> None:
-        count = len(self._weight)
-        new, self._new = np.concatenate([self._open[:, :0], *self._new], axis=1), []
-        self._neighbours += np.bincount(new.ravel(), self._weight[new[::-1]].ravel(), count)
-        self.core = self._neighbours >= self._min_samples
-        edges = np.concatenate([self._open, new], axis=1)
-        between_cores = self.core[edges[0]] & self.core[edges[1]]
-        self._open, links = edges[:, ~between_cores], self.component[edges[:, between_cores]]
-        matrix = coo_array((np.ones(links.shape[1], bool), tuple(links)), (count, count))
-        self.component = connected_components(matrix, directed=False)[1][self.component]
+    def apart(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """For each of `a` and each of `b`, whether an edge between them could still matter."""
+        return self.roots(a).astype(np.int32)[:, None] != self.roots(b).astype(np.int32)
 
-    def borders(self) -> tuple[np.ndarray, np.ndarray]:
-        """The edges from a point that is not core to one that is."""
-        a, b = np.concatenate([self._open, self._open[::-1]], axis=1)
-        return a[self.core[b]], b[self.core[b]]
+    def add(self, a: np.ndarray, b: np.ndarray, distance: np.ndarray, counted: np.ndarray) -> None:
+        """Add edges, of which `add_matrix` has `counted` some already."""
+        with self._lock:
+            self._count(a[~counted], self._weight[b[~counted]])
+            self._count(b[~counted], self._weight[a[~counted]])
+            self._place(a, b, distance)
+            if self._held > self._room:
+                self._settle()
+
+    def add_matrix(self, a: np.ndarray, b: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """Add a matrix of edges without listing them. Gives those that `add` must still get."""
+        if self._counting:
+            ones = edges.astype(np.float64)
+            self._count(a, ones @ self._weight[b])
+            self._count(b, self._weight[a] @ ones)
+        core_a, core_b = self.core[a][:, None], self.core[b]
+        links = edges & core_a & core_b
+        rest = edges & ~links
+        while links.any():  # one link of each node merges most of them, and makes the rest needless
+            i, j = np.flatnonzero(links.any(axis=1)), np.flatnonzero(links.any(axis=0))
+            self._merge(a[i], b[links.argmax(axis=1)[i]])
+            self._merge(a[links[:, j].argmax(axis=0)], b[j])
+            links &= self.apart(a, b)
+        return rest & (not self._dropping) if self._counting else rest & (core_a | core_b)
+
+    def end_pass(self) -> None:
+        """Note that every edge has been offered. Unless `complete` then, offer them again."""
+        self.complete, self._counting, self._dropping = not self._dropping, False, False
+        self._settle()
+
+    def clusters(self) -> np.ndarray:
+        """Each node's cluster, or NOISE."""
+        cores = np.flatnonzero(self.core)
+        cores = cores[np.argsort(self._rank[cores])]
+        _, first, cluster = np.unique(self.roots(cores), return_index=True, return_inverse=True)
+        found = np.full(len(self.core), NOISE)
+        found[cores] = np.argsort(np.argsort(first))[cluster]
+        border, core, _ = self._waiting[0]
+        found[border] = found[core]
+        return found
+
+    def _count(self, nodes: np.ndarray, neighbours: np.ndarray) -> None:
+        with self._lock:
+            if self._counting:
+                np.add.at(self._neighbours, nodes, neighbours)
+                self.core[nodes] = self._neighbours[nodes] >= self._min_samples
+
+    def _place(self, a: np.ndarray, b: np.ndarray, distance: np.ndarray) -> None:
+        """Merge along the edges between core nodes, and let the others wait."""
+        link = self.core[a] & self.core[b]
+        self._merge(a[link], b[link])
+        if not self._dropping:
+            self._waiting.append((a[~link], b[~link], distance[~link]))
+            self._held += len(self._waiting[-1][0])
+
+    def _settle(self) -> None:
+        """Make the waiting edges fewer. After counting, a border node needs only its shortest."""
+        a, b, distance = map(np.concatenate, zip(*self._waiting))
+        self._waiting, self._held = [], 0
+        self._place(a, b, distance)
+        a, b, distance = self._waiting[0]
+        if self._counting:
+            self._dropping = 2 * len(a) > self._room
+            kept = np.arange(0 if self._dropping else len(a))
+        else:
+            a, b = np.where(self.core[a], b, a), np.where(self.core[a], a, b)
+            shortest = np.full(len(self.core), np.inf)
+            np.minimum.at(shortest, a[self.core[b]], distance[self.core[b]])
+            kept = np.flatnonzero(self.core[b] & (distance == shortest[a]))
+            kept = kept[np.argsort(self._rank[b[kept]])]
+            kept = kept[np.unique(a[kept], return_index=True)[1]]
+        self._waiting, self._held = [(a[kept], b[kept], distance[kept])], len(kept)
+
+    def _merge(self, a: np.ndarray, b: np.ndarray) -> None:
+        parent = self._parent
+        with self._lock:
+            while len(a):
+                a, b = self.roots(a), self.roots(b)
+                a, b = np.maximum(a, b)[a != b], np.minimum(a, b)[a != b]
+                np.minimum.at(parent, a, b)
+                while ((above := parent[parent[a]]) != parent[a]).any():  # keeps the trees shallow
+                    parent[a] = above

@@ -10,31 +10,32 @@ import pyarrow as pa
 from ..arithmetic import is_in
 from ..threads import parallel
 from .bounds import Coder, Codes
-from .leaves import Leaves
+from .leaves import Layout, Leaves
 from .metric import Metric
 from .scan import Scan
-from .sketch import Asked, Sketch
-from .sweep import Allowed, Hits, groups, in_two_steps, sweep, tightened
+from .sketch import QueryResiduals, Sketch
+from .sweep import Filter, Hits, groups, in_two_steps, sweep, tightened
 from .topk import Goal, most_repeats
 
 
 class Builder:
     """Codes a table of `rows` rows, which several threads may add in batches."""
 
-    def __init__(self, space: Metric, rows: int) -> None:
-        self._coder, self._lock, self._count = space.coder, threading.Lock(), 0
+    def __init__(self, metric: Metric, rows: int) -> None:
+        self._coder, self._lock, self._count = metric.coder, threading.Lock(), 0
+        self._sizes = metric.sizes
         self._ids: list[pa.Array] = []
         self._bad = [np.empty(0, np.int64)]
         self._columns: list[np.ndarray] = [
             np.empty(rows, np.int64),
-            np.empty((rows, space.coder.width + 2), np.float32),
+            np.empty((rows, metric.coder.width + 2), np.float32),
             np.empty(rows, np.float32),
         ]
-        if space.coder.reduces:
-            self._columns += Sketch.empty(rows, space.d)
+        if metric.coder.reduces:
+            self._columns += Sketch.empty(rows, metric.d)
 
     def add(self, x: np.ndarray, positions: np.ndarray, ids: pa.Array, bad: np.ndarray) -> Codes:
-        """`bad` marks the rows that a search must fail on."""
+        """Add the points `x` and give their codes. `bad` marks rows that a search must fail on."""
         codes = self._coder(x)
         with self._lock:
             place, self._count = slice(self._count, self._count + len(x)), self._count + len(x)
@@ -47,14 +48,17 @@ class Builder:
         return codes
 
     def finish(self) -> "Index":
+        """The index of all the rows that were added."""
         positions, values, slack, *sketch = (column[: self._count] for column in self._columns)
-        leaves = Leaves(Codes(values, slack), boxed=self._coder.reduces)
+        layout = Layout.BOXED if self._coder.reduces else Layout.PLAIN
+        leaves = Leaves(Codes(values, slack), layout, self._sizes)
         ids, size = pa.chunked_array(self._ids, pa.int64()), bytes_for(self._count, self._coder)
         bad = np.sort(np.concatenate(self._bad))
         return Index(positions, ids, bad, leaves, Sketch(*sketch) if sketch else None, size)
 
 
 def bytes_for(rows: int, coder: Coder) -> int:
+    """The memory that an index of so many rows takes."""
     return rows * (4 * coder.width + coder.reduces * coder.d // 2 + 52)
 
 
@@ -66,7 +70,8 @@ class Shortlist(NamedTuple):
 
     @property
     def rows(self) -> np.ndarray:
-        """np.unique hashes, which is far slower."""
+        """The positions to read, each once."""
+        # They are sorted already, so this is far faster than np.unique.
         return self.positions[np.diff(self.positions, prepend=-1) > 0]
 
     def pairs(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -77,9 +82,23 @@ class Shortlist(NamedTuple):
         return self.queries[np.arange(len(row)) + (first + counts - counts.cumsum())[row]], row
 
 
+class _Among(Filter):
+    """Allows the rows whose `positions` are among the sorted `members`."""
+
+    def __init__(self, positions: np.ndarray, members: np.ndarray, count: int) -> None:
+        self._positions, self._members = positions, members
+        self.most_refused = 2 * count * len(positions) // len(members)  # an estimate is enough
+
+    def allows(self, query: np.ndarray, row: np.ndarray) -> np.ndarray:
+        return is_in(self._positions[row], self._members)
+
+
 @dataclass(eq=False)
 class Index:
-    """Codes that keep every coordinate bound distances closely enough to need no sketch."""
+    """The codes of a table's rows in leaves, with each row's position in the table.
+
+    Codes in a basis come with a sketch. Those that keep every coordinate are tight without one.
+    """
 
     _positions: np.ndarray
     _ids: pa.ChunkedArray
@@ -89,24 +108,21 @@ class Index:
     nbytes: int
     _repeats: int | None = None
 
-    def shortlist(self, stream: Scan, among: np.ndarray | None = None) -> Shortlist | None:
-        """What `stream` must measure; None if so much that a scan is faster.
+    def shortlist(self, scan: Scan, among: np.ndarray | None = None) -> Shortlist | None:
+        """What `scan` must measure; None if so much that a scan is faster.
 
         `among` holds the only positions that count, in order.
         """
         if len(bad := self._bad if among is None else self._bad[is_in(self._bad, among)]):
             return Shortlist(bad[:1], np.zeros(1, int))  # reading it gives the error, with its id
-        coder, reach = stream.space.coder, stream.nearest.reach
-        codes, count = stream.coded(coder), self._rows_needed(stream.nearest.goal)
-        most, allowed = len(self._positions) // 4, None
-        if among is not None:
-            # About so many rows are refused before `count` are allowed; only speed relies on it.
-            refused = 2 * (count or 0) * len(self._positions) // len(among)
-            allowed = Allowed(lambda _, row: is_in(self._positions[row], among), refused)
+        coder, radius = scan.space.coder, scan.nearest.radius
+        codes, count = scan.coded(coder), self._rows_needed(scan.nearest.goal)
+        most, sizes = len(self._positions) // 4, scan.space.sizes
+        only = Filter() if among is None else _Among(self._positions, among, count or 0)
 
         def for_group(group: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-            mine, limit = Codes(*(column[group] for column in codes)), coder.limit(reach[group])
-            asked = self._sketch and Asked.of(coder, stream.queries[group], mine)
+            mine, limit = codes.take(group), coder.limit(radius[group])
+            asked = self._sketch and QueryResiduals.of(coder, scan.queries[group], mine)
             kept: list[Hits] = []
 
             def sharpen(hits: Hits) -> None:
@@ -114,15 +130,15 @@ class Index:
                     hits = self._sketch.sharpen(hits, asked)
                 kept[:] = [tightened([*kept, hits], limit, count)]
 
-            for hits in sweep(self._leaves, mine, limit, count, allowed):
+            for hits in sweep(self._leaves, mine, limit, count, only, sizes):
                 in_two_steps(sharpen, hits, limit, count)
                 if len(kept[0].row) > max(most, 4 * len(group) * (count or 0)):
                     return None
-            reach[group] = np.minimum(reach[group], coder.reach(limit))
+            radius[group] = np.minimum(radius[group], coder.radius(limit))
             return (kept[0].row, group[kept[0].query]) if kept else (group[:0], group[:0])
 
         # Queries that are near each other visit the same leaves.
-        sets = groups(np.argsort(codes.values[:, 0]), count, len(self._positions))
+        sets = groups(np.argsort(codes.values[:, 0]), count, len(self._positions), sizes)
         if None in (found := parallel(for_group, sets)):
             return None
         rows, queries = map(np.concatenate, zip(*found))

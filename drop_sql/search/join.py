@@ -1,80 +1,200 @@
 """Exact neighbours for very many queries, such as every row of a table against the others."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 
 from ..arithmetic import usable
-from ..threads import parallel, spans
+from ..threads import cores, parallel, spans
 from .block import Block, piloted
+from .exclusion import Others, Zones
+from .leaves import Layout
 from .metric import Metric
-from .sweep import Allowed, groups
-from .topk import Goal, Nearest, Neighbours, apart, most_repeats, require_room, whole_ids
+from .points import Points
+from .progress import stage
+from .sizes import Sizes
+from .sweep import Filter, groups
+from .topk import Goal, Nearest, Neighbours, most_repeats, whole_ids
 
-
-def parts_within(rows: int, d: int, room: int) -> list[slice]:
-    """Runs of rows whose codes fit in `room` bytes, even at full width and while copied."""
-    return spans(rows, max(room // (8 * d + 64), 4_096))
+RESULT_BYTES = 128  # that a result takes while it is ranked, with its rivals and their copies
 
 
 def join(
-    space: Metric,
-    x: np.ndarray,
-    ids: pa.Array,
-    queries: np.ndarray | None,
+    metric: Metric,
+    parts: Sequence[Points],
+    queries: Sequence[Points] | None,
     goal: Goal,
     *,
-    among: np.ndarray | None = None,
+    among: pa.Array | None = None,
     room: int = 2**32,
-) -> Neighbours:
-    """Search the points `x`, or those at the indices `among`, which may be a file's memory map.
+) -> Iterator[tuple[pa.Array, Neighbours]]:
+    """Yield the ids of some queries and their neighbours, piece by piece in the queries' order.
 
-    Without `queries`, each point is a query, and leaves out itself and the ids it excludes.
+    Without `queries`, each row is a query, and passes over itself and the ids that it excludes.
+    Only rows with an id in `among` can be neighbours. Working memory stays near `room` bytes: if
+    there are several `parts`, they are read one at a time, and as often as that takes.
     """
-    own = queries is None
-    points = x if queries is None else queries
-    asked, searched = np.flatnonzero(usable(points)), len(x) if among is None else len(among)
-    require_room(len(asked) * min(goal.k or 0, searched))
-    count = goal.rows_needed(ids) or 1
-    sets = groups(asked, min(count, searched + 1), searched)
-    states = [Nearest(goal, np.full(len(group), np.inf)) for group in sets]
-    # A query's own row, or the ids that it excludes, may be the first of any set of twins.
-    refused = int(own)
-    if own and goal.exclude is not None:
-        refused = most_repeats(ids) * (2 * goal.exclude + 1)
+    if not len(parts):
+        return
+    plan = _Plan(metric, metric.sizes.within(room), goal, among, own=queries is None)
+    first = parts[0]
+    rows = len(parts) * len(first.x)
+    if goal.exclude is not None and goal.exclude >= plan.sizes.wide_exclude:
+        # Finding results one by one bounds every pair, and ranking measures all in their zones.
+        ranked = (goal.depth or 0) + plan.own * 2 * goal.exclude
+        plan = replace(
+            plan, stepwise=bool(goal.k) and 2 * metric.sizes.measure_cost * ranked > rows
+        )
+    count = max(min((goal.k if plan.stepwise else goal.depth) or rows, rows), 1)
+    whole = first if len(parts) == 1 else None
+    del first
+    resident: _Target | None = None
+    sources = queries if queries is not None else parts if whole is None else [whole]
 
-    def search(block: Block, rows: np.ndarray, group: np.ndarray, nearest: Nearest) -> int:
-        allowed = _others(group, rows, ids, goal.exclude, refused) if own else None
-        return block.search(nearest, points[group], block.coder(points[group]), count, allowed)
+    for number in range(len(sources)):
+        asked = sources[number]
+        live = np.flatnonzero(usable(asked.x))
+        sets = groups(live, count, rows, plan.sizes, most=plan.sizes.piece // (4 * count))
+        if not sets:
+            continue
+        ahead = max(room // (2 * RESULT_BYTES * count * len(sets[0])), 1)
+        if whole is not None:
+            resident = resident or plan.target(whole, 0, asked, live, number, len(sources))
+            ahead = min(ahead, cores.get() * max(plan.sizes.piece // (count * len(sets[0])), 1))
+        for batch in spans(len(sets), ahead):
+            start = (number + batch.start / len(sets)) / len(sources)
+            stop = (number + batch.stop / len(sets)) / len(sources)
+            with stage(start, stop):
+                found = _answer(plan, parts, resident, asked, number, sets[batch])
+            for group in sets[batch]:
+                yield asked.ids.take(group), found.pop(0)
+        del asked
 
-    def visit(part: slice) -> list[Neighbours]:
-        rows = np.arange(part.start, part.stop) if among is None else among[part]
+
+@dataclass(frozen=True)
+class _Target:
+    """One part of the source, ready to be searched."""
+
+    block: Block
+    part: int
+    rows: np.ndarray  # where each of the block's points stands in the part
+    count: int | None  # the nearest rows among which a query's results lie
+    refused: int  # the most rows that a query of a self-join passes over
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """What all queries of a join have in common."""
+
+    metric: Metric
+    sizes: Sizes
+    goal: Goal
+    among: pa.Array | None
+    own: bool  # the queries are the source's own rows
+    stepwise: bool = False  # each search finds one result, outside the zones of those before it
+
+    def target(
+        self, points: Points, part: int, asked: Points, live: np.ndarray, home: int, times: int = 1
+    ) -> _Target:
+        """Code a part for the queries `live` of the part `home`, and `times` as many in all."""
+        rows, exclude = np.arange(len(points.x)), self.goal.exclude
+        if self.among is not None:
+            import pyarrow.compute
+
+            rows = np.flatnonzero(pyarrow.compute.is_in(points.ids, self.among))
+        if self.stepwise:
+            rows = rows[np.argsort(whole_ids(points.ids)[rows], kind="stable")]
+        points = points.take(rows)
+        count, refused = self.goal.rows_needed(points.ids), int(self.own)
+        if self.own and exclude is not None:
+            refused = most_repeats(points.ids) * (2 * exclude + 1)
+        layout, need = Layout.BOXED, count and count + refused
+        if self.stepwise:
+            layout, need, count = Layout.ORDERED, None, 1
 
         def trial(block: Block, pilot: np.ndarray) -> int:
-            return search(block, rows, pilot, Nearest(goal, np.full(len(pilot), np.inf)))
+            group = _Group(self, asked, home, live[pilot // times])
+            return group.search(_Target(block, part, rows, count, refused))
 
-        held = x[part] if among is None else x[rows]
-        block = piloted(space, held, ids.take(rows), count + refused, asked, trial)
-
-        def one(number: int) -> Neighbours:
-            search(block, rows, sets[number], states[number])
-            if part.stop < searched:
-                return Neighbours.joined([])
-            found, states[number] = states[number].result(), Nearest(goal, np.empty(0))
-            return found._replace(query=sets[number][found.query])
-
-        return parallel(one, range(len(sets)))
-
-    results: list[Neighbours] = []
-    for part in parts_within(searched, space.d, room) if sets else []:
-        results = visit(part)
-    return Neighbours.joined(results)
+        build = partial(Block, self.metric, self.sizes, points, layout=layout, need=need)
+        block = piloted(self.metric, len(rows), times * len(live), need or 0, build, trial)
+        return _Target(block, part, rows, count, refused)
 
 
-def _others(
-    group: np.ndarray, rows: np.ndarray, ids: pa.Array, exclude: int | None, most: int
-) -> Allowed:
-    if exclude is None:
-        return Allowed(lambda query, row: group[query] != rows[row], most)
-    numbers = whole_ids(ids)
-    own = numbers[group]
-    return Allowed(lambda query, row: apart(own[query], numbers[rows[row]], exclude), most)
+class _Group:
+    """Queries that are searched together, and what has been found for them."""
+
+    def __init__(self, plan: _Plan, asked: Points, home: int, rows: np.ndarray) -> None:
+        """The queries are the `rows` of `asked`, which is the part numbered `home`."""
+        self._plan, self._asked, self._home, self._rows = plan, asked, home, rows
+        self._goal = Goal(1) if plan.stepwise else plan.goal
+        self._nearest = Nearest(self._goal, np.full(len(rows), np.inf))
+        self._steps: list[Neighbours] = []
+        self._centres: list[np.ndarray] = []  # of each query's exclusion zones
+        if plan.own and plan.goal.exclude is not None:
+            self._centres.append(whole_ids(asked.ids.take(rows)))
+
+    def search(self, target: _Target, to_the_end: bool = False) -> int:
+        """Search one part for the current step, or `to_the_end`. Gives the pairs measured."""
+        plan, block, exclude = self._plan, target.block, self._plan.goal.exclude
+        if not len(target.rows):
+            return 0
+        queries = self._asked.x[self._rows]
+        codes, only = block.coder(queries), Filter()
+        if plan.stepwise:
+            only = Zones(block, codes, exclude or 0)
+            for centres in self._centres:
+                only.add(centres)
+        elif self._centres:
+            ids = whole_ids(block.points.ids)
+            only = Others(self._centres[0], ids, exclude or 0, target.refused)
+        elif plan.own and target.part == self._home:
+            only = Others(self._rows, target.rows, 0, 1)
+        measured = block.search(self._nearest, queries, codes, target.count, only)
+        while to_the_end and self.advance() and isinstance(only, Zones):
+            only.add(self._centres[-1])
+            measured += block.search(self._nearest, queries, codes, target.count, only)
+        return measured
+
+    def advance(self) -> bool:
+        """End a step, in which every part was searched. Gives whether another is needed."""
+        self._steps.append(found := self._nearest.result())
+        # A query that found nothing has no rows left, so its negative radius lets none in.
+        radius = np.full(len(self._rows), -1.0)
+        radius[found.query] = np.inf
+        self._nearest = Nearest(self._goal, radius)
+        if not self._plan.stepwise or not len(found.query) or len(self._steps) == self._plan.goal.k:
+            return False
+        self._centres.append(np.zeros(len(self._rows), np.int64))
+        self._centres[-1][found.query] = whole_ids(found.ids)
+        return True
+
+    def result(self) -> Neighbours:
+        """The neighbours of all steps, query by query."""
+        found, self._steps = Neighbours.joined(self._steps), []
+        return found.take(np.argsort(found.query, kind="stable")) if self._plan.stepwise else found
+
+
+def _answer(
+    plan: _Plan,
+    parts: Sequence[Points],
+    resident: _Target | None,
+    asked: Points,
+    home: int,
+    sets: list[np.ndarray],
+) -> list[Neighbours]:
+    """The neighbours of each set of queries, in the `resident` part or else in all `parts`."""
+    everyone = left = [_Group(plan, asked, home, rows) for rows in sets]
+    if resident:
+        parallel(partial(_Group.search, target=resident, to_the_end=True), everyone)
+    while left and not resident:
+        for number in range(len(parts)):
+            with stage(number / len(parts), (number + 1) / len(parts)):
+                target = plan.target(parts[number], number, asked, np.concatenate(sets), home)
+                parallel(partial(_Group.search, target=target), left)
+            del target  # before the next part is loaded
+        left = [group for group in left if group.advance()]
+    return [group.result() for group in everyone]

@@ -1,22 +1,40 @@
 """Coded rows in equal leaves, each with a bounding box so that queries can pass it by."""
 
+from enum import Enum, auto
+
 import numpy as np
 
 from ..threads import parallel, spans
 from .bounds import NO_LIMIT, Codes
+from .sizes import Sizes
 
-PLAIN = 2_048  # rows in a leaf without a box
 BOXED = 8  # leading coordinates that are cut and boxed; later ones vary too little
 
 
+class Layout(Enum):
+    """How rows are dealt into leaves."""
+
+    BOXED = auto()  # near rows share a small leaf, which has a box
+    ORDERED = auto()  # rows keep their order, in small leaves
+    PLAIN = auto()  # rows keep their order, in large leaves: for few queries, or a useless basis
+
+
 class Leaves:
-    def __init__(self, codes: Codes, boxed: bool) -> None:
-        """Unless `boxed`, rows stay in their order: right for few queries, or a useless basis."""
-        count, width = codes.values.shape
-        size = int(np.clip(2 * count**0.5, 128, 1_024)) if boxed else PLAIN
+    """`tiles[leaf]` holds a leaf's codes as columns, and `rows[leaf]` says whose they are.
+
+    The last leaf is filled up with entries whose bounds are above every limit.
+    """
+
+    def __init__(self, codes: Codes, layout: Layout, sizes: Sizes) -> None:
+        (count, width), boxed = codes.values.shape, layout is Layout.BOXED
+        size = min(max(int(2 * count**0.5), 128), sizes.leaf)
+        if layout is Layout.PLAIN:
+            size = sizes.plain_leaf
         leaves = max(-(-count // size), 1)
         self.size = size = max(-(-count // leaves), 1)
         order = _arranged(codes.values[:, : min(BOXED, width - 2)], size) if boxed else None
+        if not count:
+            codes = Codes(np.zeros((1, width), np.float32), np.zeros(1, np.float32))
         self.rows = np.zeros((leaves, size), np.int64)
         self.rows.reshape(-1)[:count] = np.arange(count) if order is None else order
         self.residual, self.slack = codes.values[:, -2][self.rows], codes.slack[self.rows]
@@ -31,7 +49,18 @@ class Leaves:
         self.tiles[-1, -1, filler], self.slack[-1, filler] = 3 * NO_LIMIT, np.inf
         self._boxes = self._boxed(min(BOXED, width - 2)) if boxed and leaves > 2 else None
 
-    def gaps(self, queries: Codes) -> np.ndarray | None:
+    def product(self, weights: np.ndarray, leaf: int) -> np.ndarray:
+        """From `Codes.as_queries`, each query's lower bounds on a leaf, less its last value."""
+        return weights @ self.tiles[leaf]
+
+    def widths(self, queries: Codes, query: np.ndarray, leaf: int) -> np.ndarray:
+        """How far the upper bound lies above the lower, for each `query` and row of a leaf."""
+        found = 4 * queries.values[query, -2:-1] * self.residual[leaf]
+        found += queries.slack[query, None]
+        found += self.slack[leaf]
+        return found
+
+    def bounds(self, queries: Codes) -> np.ndarray | None:
         """A lower bound for each query and leaf, if there are boxes."""
         if self._boxes is None:
             return None
@@ -75,7 +104,7 @@ def _arranged(points: np.ndarray, size: int) -> np.ndarray:
             finish(half)
 
     parts = [slice(0, len(order))]
-    while parts[0].stop > max(2**17, 2 * size):  # large cuts a level at a time, on all cores
+    while parts[0].stop > max(2**17, 2 * size):  # large cuts run side by side on all cores
         parts = [half for halves in parallel(cut, parts) for half in halves]
     parallel(finish, parts)
     return order

@@ -6,63 +6,71 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from ..arithmetic import distances, norms, usable
-from .block import MEASURE_COST, Block
-from .bounds import UNIT, Codes
-from .metric import Metric
+from ..arithmetic import norms, usable
+from .block import Block
+from .bounds import UNIT, Coder, Codes
+from .leaves import Layout
+from .metric import Effort, Metric
+from .points import Points
+from .sweep import Filter
 from .topk import Goal, Nearest, Neighbours
 
-FEW_QUERIES = 4
-MUCH_WORK = 16_000  # queries × coordinates, from which a stream is `busy`: sorting rows pays
-GATHERED = 2**23  # numbers that are sorted together
-SHORT = 2**18  # numbers in a batch that is not worth the fixed cost of a search to itself
-FEW_NUMBERS = 2**16  # so few in all pairs together that measuring beats bounding
+FEW_QUERIES = 4  # for up to so many queries, coding the rows costs more than it saves
 
 
 class Scan:
-    """Several threads may feed it at once. It holds the best rows, and a few batches at most."""
+    """A search that is fed its rows, by several threads at once if need be.
+
+    It holds the best rows so far, and a few batches at most.
+    """
 
     def __init__(
         self, space: Metric, queries: np.ndarray, goal: Goal, radius: np.ndarray | None = None
     ) -> None:
+        """`space` is the metric, and `radius` holds the greatest distance for each query."""
         self.space, self._asked = space, np.flatnonzero(usable(queries))
         self.queries = points = queries[self._asked]
-        reach = np.full(len(points), np.inf) if radius is None else radius[self._asked]
-        self.nearest = Nearest(goal, reach)
+        radius = np.full(len(points), np.inf) if radius is None else radius[self._asked]
+        self.nearest = Nearest(goal, radius)
         self.coded = cache(lambda coder: coder(points))
         self._rows = self._measured = 0
-        self._waiting: list[tuple[np.ndarray, pa.Array]] = []
+        self._sizes = space.sizes
+        self._waiting: list[Points] = []
         self._lock = threading.Lock()
 
     def feed(self, x: np.ndarray, ids: pa.Array, codes: Codes | None = None) -> None:
-        """`x` holds points of the space; `codes` are theirs by its first coder, if known."""
+        """Search a batch of the metric's points. `codes` are theirs by its `coder`, if known."""
         count, asked = self.nearest.goal.rows_needed(ids), len(self.queries)
-        rows = np.arange(len(x))
-        if 0 < asked <= FEW_QUERIES and x.size * asked > FEW_NUMBERS:
+        rows, sizes = np.arange(len(x)), self._sizes
+        if 0 < asked <= FEW_QUERIES and x.size * asked > sizes.few_numbers:
             full = self.space.full
-            rows = full.screen(x, self.coded(full), full.limit(self.nearest.reach), count)
-        if len(rows) * asked * x.shape[1] <= FEW_NUMBERS or len(rows) <= 2 * (count or 0):
+            rows = full.screen(x, self.coded(full), full.limit(self.nearest.radius), count)
+        if len(rows) * asked * x.shape[1] <= sizes.few_numbers or len(rows) <= 2 * (count or 0):
             if len(rows) and asked:
                 query, at = np.divmod(np.arange(asked * len(rows)), len(rows))
                 self.measure(x, ids, query, rows[at])
             return
-        if codes is None and self.busy and self._prunes(count, len(x)):
-            self._gather([(x, ids)], GATHERED)
-        elif codes is None and asked > FEW_QUERIES and x.size < SHORT:
-            self._gather([(x, ids)], 4 * SHORT)
+        if codes is None and self.busy and self._coder(None, count or len(x), True).reduces:
+            self._gather([Points(x, ids)], sizes.gathered)
+        elif codes is None and asked > FEW_QUERIES and x.size < sizes.short_batch:
+            self._gather([Points(x, ids)], 4 * sizes.short_batch)
         else:
-            self._search(x, ids, count, codes, boxed=False)
+            self._search(Points(x, ids), count, codes, boxed=False)
 
     def float32_reach(self) -> float | None:
-        """For one query: no row is wanted whose distance, summed in float32, exceeds this."""
+        """The radius of a single query, widened for a caller that measures rows in float32.
+
+        No row beyond it can be a result. It is None while it is too large to be of use.
+        """
         query = self.queries[0]
         size = float(norms(query[None])[0])
-        reach = (self.nearest.reach[0] + 2 * UNIT * size) * (1 + (len(query) + 8) * UNIT) + 1e-18
-        return reach if reach < 1e18 else None  # past that, a row within reach could overflow
+        radius = (self.nearest.radius[0] + 2 * UNIT * size) * (1 + (len(query) + 8) * UNIT) + 1e-18
+        return radius if radius < 1e18 else None  # past that, a row within radius could overflow
 
     @property
     def busy(self) -> bool:
-        return len(self.queries) * (self.space.coder.width + 20) >= MUCH_WORK
+        """Whether there are so many queries that sorting the rows into leaves pays."""
+        return len(self.queries) * (self.space.coder.width + 20) >= self._sizes.busy
 
     @property
     def wants(self) -> int:
@@ -82,35 +90,35 @@ class Scan:
     def measure(self, x: np.ndarray, ids: pa.Array, query: np.ndarray, row: np.ndarray) -> None:
         """Feed each `query` only the `row` of `x` beside it."""
         with np.errstate(invalid="ignore", over="ignore"):
-            found = distances(x, row, self.queries, query)
+            found = self.space.distances(x, row, self.queries, query)
         if len(odd := np.flatnonzero(np.isinf(found))):
             found[odd[~usable(x[row[odd]])]] = np.nan
         self.nearest.add(query, row, found, ids)
 
-    def _gather(self, batches: list[tuple[np.ndarray, pa.Array]], enough: int) -> None:
+    def _gather(self, batches: list[Points], enough: int) -> None:
         with self._lock:
             self._waiting += batches
-            if sum(x.size for x, _ in self._waiting) < enough:
+            if sum(batch.x.size for batch in self._waiting) < enough:
                 return
-            (points, ids), self._waiting = zip(*self._waiting), []
-        x = np.concatenate(points) if len(points) > 1 else points[0]
-        joined = pa.concat_arrays(ids)
-        self._search(x, joined, self.nearest.goal.rows_needed(joined), None, boxed=self.busy)
+            batches, self._waiting = self._waiting, []
+        x = np.concatenate([batch.x for batch in batches]) if len(batches) > 1 else batches[0].x
+        ids = pa.concat_arrays([batch.ids for batch in batches])
+        self._search(Points(x, ids), self.nearest.goal.rows_needed(ids), None, boxed=self.busy)
 
-    def _prunes(self, count: int | None, rows: int) -> bool:
-        """Where the basis prunes too little, brute force is faster than measuring."""
-        allowance = len(self.queries) * (self._rows / MEASURE_COST + 30 * (count or rows))
-        return self.space.coder.reduces and self._measured <= allowance
+    def _coder(self, rows: int | None, count: int, boxed: bool) -> Coder:
+        # Early batches meet wide radii, so even good bounds leave many times `count` candidates.
+        asked = len(self.queries)
+        effort = Effort(asked * self._rows, self._measured, asked * 30 * count)
+        return self.space.coder_for(rows, asked, boxed, effort)
 
-    def _search(
-        self, x: np.ndarray, ids: pa.Array, count: int | None, codes: Codes | None, boxed: bool
-    ) -> None:
-        space, asked = self.space, len(self.queries)
-        coder = space.full
-        if self._prunes(count, len(x)):
-            coder = space.coder if codes else space.coder_for(self._rows + len(x), asked, boxed)
-        if codes is None or coder is not space.coder:
-            codes = coder(x)
-        block = Block(x, ids, coder, codes, count, boxed)
-        self._measured += block.search(self.nearest, self.queries, self.coded(coder), count)
-        self._rows += len(x)
+    def _search(self, points: Points, count: int | None, codes: Codes | None, boxed: bool) -> None:
+        metric, rows = self.space, len(points.x)
+        coder = self._coder(None if codes else self._rows + rows, count or rows, boxed)
+        layout, codes = (
+            Layout.BOXED if boxed else Layout.PLAIN,
+            codes if coder is metric.coder else None,
+        )
+        block = Block(metric, self._sizes, points, coder, layout, count, codes)
+        measured = block.search(self.nearest, self.queries, self.coded(coder), count, Filter())
+        with self._lock:
+            self._measured, self._rows = self._measured + measured, self._rows + rows

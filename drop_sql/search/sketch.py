@@ -16,15 +16,19 @@ LEVELS = 7  # on each side of zero
 
 
 class Sketch(NamedTuple):
+    """The rounded residuals of some rows."""
+
     nibbles: np.ndarray  # the first half of a residual in the low bits, the second in the high
     facts: np.ndarray  # a row each: a level's size, the most that the sketch is off, r, and slack
 
     @classmethod
     def empty(cls, rows: int, d: int) -> "Sketch":
+        """Room for the sketch of `rows` rows of `d` numbers."""
         return cls(np.empty((rows, -(-d // 2)), np.uint8), np.empty((rows, 4), np.float32))
 
     @classmethod
     def of(cls, coder: Coder, x: np.ndarray, codes: Codes) -> "Sketch":
+        """The sketch of the rows `x`, which `coder` gave these `codes`."""
         count, d = x.shape
         levels = np.zeros((count, d + d % 2), np.int8)
         step, error = np.empty((2, count), np.float32)
@@ -42,7 +46,7 @@ class Sketch(NamedTuple):
         low, high = np.hsplit((levels + 8).view(np.uint8), 2)
         return cls(low + high * np.uint8(16), np.column_stack([step, blur, r, codes.slack]))
 
-    def sharpen(self, hits: Hits, asked: "Asked") -> Hits:
+    def sharpen(self, hits: Hits, asked: "QueryResiduals") -> Hits:
         """The same hits with tighter bounds."""
         product = np.empty(len(hits.row), np.float32)
         for block in blocks(len(product), 4 * self.nibbles.shape[1]):
@@ -61,14 +65,15 @@ class Sketch(NamedTuple):
         return hits._replace(low=low, high=high)
 
 
-class Asked(NamedTuple):
+class QueryResiduals(NamedTuple):
     """Queries as `Sketch.sharpen` needs them."""
 
     residuals: np.ndarray
-    facts: np.ndarray
+    facts: np.ndarray  # a row each: r, the most that rounding moved the residual, and slack
 
     @classmethod
-    def of(cls, coder: Coder, queries: np.ndarray, codes: Codes) -> "Asked":
+    def of(cls, coder: Coder, queries: np.ndarray, codes: Codes) -> "QueryResiduals":
+        """The residuals of `queries`, which `coder` gave these `codes`."""
         residuals = np.zeros((len(queries), queries.shape[1] + queries.shape[1] % 2), np.float32)
         with np.errstate(invalid="ignore", over="ignore"):
             residuals[:, : queries.shape[1]] = coder.residuals(queries, codes.values)

@@ -13,11 +13,14 @@ from ..errors import BadArgument
 
 @dataclass(frozen=True)
 class Goal:
-    k: int | None = None  # None: all rows within reach
-    exclude: int | None = None
+    """What a search is to find for each query."""
+
+    k: int | None = None  # None: all rows within radius
+    exclude: int | None = None  # a row within so many ids of a nearer result is passed over
 
     @classmethod
     def checked(cls, k: object, exclude: object = None) -> "Goal":
+        """A goal from a user's arguments, which are checked."""
         if exclude is not None:
             exclude = arguments.whole("exclude", exclude, 0, 2**40)
         return cls(arguments.whole("k", k, 1, limits.NEIGHBOURS), exclude)
@@ -35,21 +38,25 @@ class Goal:
 
 
 class Neighbours(NamedTuple):
+    """Pairs of a query's index and a row's id, with their distances."""
+
     query: np.ndarray
     ids: pa.Array
     distance: np.ndarray
 
     def take(self, index: np.ndarray) -> "Neighbours":
+        """The pairs at these indices."""
         return Neighbours(self.query[index], self.ids.take(index), self.distance[index])
 
     @property
     def rank(self) -> np.ndarray:
-        """From 1 within each query, whose rows stand together."""
+        """Each pair's rank from 1 within its query. The pairs must be in order."""
         sizes = np.bincount(self.query)
         return np.arange(1, len(self.query) + 1) - (sizes.cumsum() - sizes)[self.query]
 
     @classmethod
     def joined(cls, parts: list["Neighbours"]) -> "Neighbours":
+        """The pairs of all `parts`, one after another."""
         if len(parts) == 1:
             return parts[0]
         if not (parts := [part for part in parts if len(part.query)]):
@@ -59,16 +66,21 @@ class Neighbours(NamedTuple):
 
 
 class Nearest:
-    """Several threads may add at once. Ids are int64, or text that sorts as they should."""
+    """The best rows so far for each query. Several threads may add at once.
 
-    def __init__(self, goal: Goal, reach: np.ndarray) -> None:
-        self.goal, self.reach = goal, reach  # no result is further than its query's reach
+    A query's `radius` is the distance beyond which no row can be a result. It shrinks in place as
+    rows arrive. Ids are int64, or text that sorts as the ids should.
+    """
+
+    def __init__(self, goal: Goal, radius: np.ndarray) -> None:
+        self.goal, self.radius = goal, radius
         self._parts: list[Neighbours] = []
         self._kept = self._added = 0
         self._lock = threading.RLock()
 
     def add(self, query: np.ndarray, row: np.ndarray, distance: np.ndarray, ids: pa.Array) -> None:
-        near = np.flatnonzero(distance <= self.reach[query])
+        """Offer each `query` the `row` beside it, which indexes `ids`. Offer no pair twice."""
+        near = np.flatnonzero(distance <= self.radius[query])
         if not len(near):
             return
         with self._lock:
@@ -79,35 +91,38 @@ class Nearest:
                 self.trim()
 
     def trim(self) -> Neighbours:
-        """Drop what can no longer be a result, and shorten the reach."""
+        """Drop what can no longer be a result, shrink the radii, and give what is left."""
         with self._lock:
             found = Neighbours.joined(self._parts)
             if not self._added:
                 return found
-            found = _ordered(found, len(self.reach))
+            found = _ordered(found, len(self.radius))
             if self.goal.exclude is not None:
                 found = _first_of_each_id(found)
             if depth := self.goal.depth:
                 rank = found.rank
-                self.reach[found.query[rank == depth]] = found.distance[rank == depth]
+                self.radius[found.query[rank == depth]] = found.distance[rank == depth]
                 found = found.take(np.flatnonzero(rank <= depth))
             self._parts, self._kept, self._added = [found], len(found.query), 0
             return found
 
     def result(self) -> Neighbours:
+        """The results, ordered by query, distance and id."""
         found, (k, exclude) = self.trim(), (self.goal.k, self.goal.exclude)
         return _spaced(found, k, exclude) if k and exclude else found
 
 
 def require_room(pairs: int) -> None:
+    """Refuse a search that would hold too many neighbours at once."""
     remedy = "lower k, exclude or radius, or search with fewer queries at a time"
     limits.require("the number of neighbours to hold", pairs, limits.PAIRS, remedy)
 
 
 def whole_ids(ids: pa.Array) -> np.ndarray:
+    """The ids as integers, which `exclude` needs them to be."""
     if not pa.types.is_integer(ids.type) or ids.null_count:
         raise BadArgument(
-            "exclude counts ids, so they must be whole numbers within BIGINT, not NULL"
+            "exclude counts ids, so they must be whole numbers within 64 bits, not NULL"
         )
     return ids.to_numpy()
 
@@ -139,7 +154,7 @@ def _ordered(found: Neighbours, queries: int) -> Neighbours:
 
 
 def _first_of_each_id(found: Neighbours) -> Neighbours:
-    """Whatever becomes of an id's nearest row, its others are passed over."""
+    """Keep each id's nearest row. Under `exclude`, its other rows can never be results."""
     ids = whole_ids(found.ids)
     order = np.argsort(ids, kind="stable")
     again = (np.diff(ids[order]) == 0) & (np.diff(found.query[order]) == 0)
