@@ -116,7 +116,7 @@ class _Search:
             group, left = left[served], left[~served]
             rows = self._rows_for(group, away[served], codes)
             self._candidates += len(group) * len(rows)
-            self._refine(group, self._only.thinned(group, rows), np.concatenate(added))
+            self._refine(group, rows, np.concatenate(added))
         return self._candidates
 
     def _measure(self, query: np.ndarray, row: np.ndarray) -> None:
@@ -151,12 +151,15 @@ class _Search:
         """Search `rows` for the queries in `group`, but for the pairs that were `added` before."""
         block, count, queries = self._block, self._count or 1, self._queries[group]
         fine, added = block.metric.fine_bounds(queries, queries[0]), np.sort(np.append(added, -1))
+        rows, better = self._only.thinned(group, rows)
         for part in spans(len(rows), block.sizes.tile // max(4 * len(group), queries.shape[1])):
             pulse()
             bounds, limit = fine(self._x[rows[part]]), fine.limit(self._nearest.radius[group])
             near = ~(bounds.low > limit[:, None])
             if np.count_nonzero(near) > 4 * count * len(group):
                 near &= self._only.allows(group[:, None], rows[part])
+                if len(rivalled := np.flatnonzero(better[part] >= 0)):
+                    near[:, rivalled] &= ~self._only.allows(group[:, None], better[part][rivalled])
                 high = np.partition(np.where(near, bounds.high(), np.inf), count - 1)[:, count - 1]
                 near &= ~(bounds.low > high[:, None])
             query, row = np.divmod(np.flatnonzero(near), near.shape[1])

@@ -135,7 +135,7 @@ class _Edges:
         weights, unsure = codes.as_queries(), 0
         for leaf in range(len(block.leaves.tiles)):
             low = block.leaves.product(weights, leaf) + codes.values[:, -1:]
-            high = low + block.leaves.widths(codes, np.arange(len(pilot)), leaf)
+            high = low + block.leaves.widths(codes, np.arange(len(pilot))[:, None], leaf)
             unsure += int(np.count_nonzero((low < limit) & ~(high < surely)))
         return unsure // 2
 
@@ -170,17 +170,29 @@ class _Edges:
         if len(inside := np.flatnonzero(skipped >= 0)):
             near[inside] &= np.arange(leaves.size) > skipped[inside, None]
         if _dense(near) and _dense(near := near & graph.apart(a, b)):
-            sure = near & (low + leaves.widths(queries.codes, query, leaf) < surely - norms)
+            sure = near & (
+                low + leaves.widths(queries.codes, query[:, None], leaf) < surely - norms
+            )
             if _dense(near := near & ~sure):
                 self._refine(queries.x[query], own[rows], near, sure)
             near |= graph.add_matrix(a, b, sure)
             near &= graph.apart(a, b)
         i, j = np.divmod(np.flatnonzero(near), leaves.size)
-        if len(i) and (apart := graph.roots(a[i]) != graph.roots(b)[j]).any():
-            i, j = i[apart], j[apart]
-            distance = self._metric.distances(queries.x, query[i], own, rows[j])
-            i, j, distance = (column[distance <= self._eps] for column in (i, j, distance))
-            graph.add(a[i], b[j], distance, np.zeros(len(i), bool) if sure is None else sure[i, j])
+        if not len(i):
+            return
+        apart = graph.roots(a[i]) != graph.roots(b)[j]
+        i, j = i[apart], j[apart]
+        counted = np.zeros(len(i), bool) if sure is None else sure[i, j]
+        widths = leaves.widths(queries.codes, query[i], leaf, j)
+        known = ~counted & (low[i, j] + widths < surely - norms[i, 0])
+        graph.count(a[i[known]], b[j[known]])
+        counted |= known
+        # A certain edge between core nodes needs no distance, as only border nodes compare them.
+        distance, open_ = np.zeros(len(i)), ~(counted & graph.core[a[i]] & graph.core[b[j]])
+        distance[open_] = self._metric.distances(queries.x, query[i[open_]], own, rows[j[open_]])
+        edge = distance <= self._eps
+        graph.count(a[i[edge & ~counted]], b[j[edge & ~counted]])
+        graph.add(a[i[edge]], b[j[edge]], distance[edge])
 
     def _refine(self, x: np.ndarray, y: np.ndarray, unsure: np.ndarray, sure: np.ndarray) -> None:
         """Settle `unsure` pairs by fine bounds, a clump of near-copies at a time."""
@@ -227,17 +239,19 @@ class _Graph:
         """For each of `a` and each of `b`, whether an edge between them could still matter."""
         return self.roots(a).astype(np.int32)[:, None] != self.roots(b).astype(np.int32)
 
-    def add(self, a: np.ndarray, b: np.ndarray, distance: np.ndarray, counted: np.ndarray) -> None:
-        """Add edges, of which `add_matrix` has `counted` some already."""
+    def count(self, a: np.ndarray, b: np.ndarray) -> None:
+        """Count edges as neighbours of their two ends."""
+        self._count(np.append(a, b), self._weight[np.append(b, a)])
+
+    def add(self, a: np.ndarray, b: np.ndarray, distance: np.ndarray) -> None:
+        """Add edges that have been counted."""
         with self._lock:
-            self._count(a[~counted], self._weight[b[~counted]])
-            self._count(b[~counted], self._weight[a[~counted]])
             self._place(a, b, distance)
             if self._held > self._room:
                 self._settle()
 
     def add_matrix(self, a: np.ndarray, b: np.ndarray, edges: np.ndarray) -> np.ndarray:
-        """Add a matrix of edges without listing them. Gives those that `add` must still get."""
+        """Count and merge a matrix of edges. Gives those that `add` must still get."""
         if self._counting:
             ones = edges.astype(np.float64)
             self._count(a, ones @ self._weight[b])

@@ -70,10 +70,12 @@ class Zones(Filter):
         # Zones are never taken away, so this bound holds for later searches too.
         self._least[query, leaf] = tile.min(axis=1) + self._norms[query]
 
-    def thinned(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def thinned(self, queries: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # A duplicate can only win if the one before it is refused, so a zone must end between them.
         group = representatives(self._x[rows])
         order = np.lexsort((rows, group))
         zones_before = np.searchsorted(np.sort(self._stops[queries], None), rows[order], "right")
-        useful = (np.diff(group[order], prepend=-1) != 0) | (np.diff(zones_before, prepend=0) != 0)
-        return np.sort(rows[order[useful]])
+        first = np.diff(group[order], prepend=-1) != 0
+        useful = first | (np.diff(zones_before, prepend=0) != 0)
+        rows = rows[order[useful]]
+        return rows, np.where(first[useful], -1, np.roll(rows, 1))

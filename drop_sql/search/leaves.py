@@ -53,11 +53,13 @@ class Leaves:
         """From `Codes.as_queries`, each query's lower bounds on a leaf, less its last value."""
         return weights @ self.tiles[leaf]
 
-    def widths(self, queries: Codes, query: np.ndarray, leaf: int) -> np.ndarray:
-        """How far the upper bound lies above the lower, for each `query` and row of a leaf."""
-        found = 4 * queries.values[query, -2:-1] * self.residual[leaf]
-        found += queries.slack[query, None]
-        found += self.slack[leaf]
+    def widths(
+        self, queries: Codes, query: np.ndarray, leaf: int, place: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """How far the upper bound lies above the lower, for each `query` and `place` in a leaf."""
+        found = 4 * queries.values[query, -2] * self.residual[leaf, place]
+        found += queries.slack[query]
+        found += self.slack[leaf, place]
         return found
 
     def bounds(self, queries: Codes) -> np.ndarray | None:

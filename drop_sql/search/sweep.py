@@ -30,9 +30,12 @@ class Filter:
     def mask(self, tile: np.ndarray, leaf: np.ndarray, query: np.ndarray) -> None:
         """Hide refused rows by infinity, in the bounds of each `query` on the `leaf` beside it."""
 
-    def thinned(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """`rows`, without some that cannot be a result of any of these queries."""
-        return rows
+    def thinned(self, queries: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`rows`, without some that cannot be a result of any of these queries.
+
+        The second array gives each a row that beats it wherever both are allowed, or else -1.
+        """
+        return rows, np.full(len(rows), -1)
 
 
 class Hits(NamedTuple):

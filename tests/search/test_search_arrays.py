@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import naive
 import numpy as np
@@ -166,7 +167,7 @@ def test_results_and_progress_on_several_threads():
 
 @pytest.mark.parametrize(
     ("kind", "exclude"),
-    [("near-copies", None), ("duplicates", None), ("walks", 500), ("near-copies", 500)],
+    [("walks", 500), *product(["near-copies", "duplicates"], [None, 500])],
 )
 def test_few_pairs_are_measured_among_ties_and_wide_zones(kind, exclude):
     x, model = fitted(kind)
@@ -209,11 +210,11 @@ def test_dbscan_agrees_with_scikit_learn(kind):
 
 
 def test_dbscan_passes_over_most_pairs_of_a_dense_cluster(monkeypatch):
-    x, bounded, product = np.random.default_rng(0).random((10_000, 2)), [], Leaves.product
+    x, bounded, uncounted = np.random.default_rng(0).random((10_000, 2)), [], Leaves.product
 
     def counted(leaves, weights, leaf):
         bounded.append(len(weights) * leaves.size)
-        return product(leaves, weights, leaf)
+        return uncounted(leaves, weights, leaf)
 
     monkeypatch.setattr(Leaves, "product", counted)
     metric = Counting(drop_sql.fit(x), sizes=Sizes(group=64))
