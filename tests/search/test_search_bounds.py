@@ -52,3 +52,11 @@ def test_fine_bounds_hold_the_true_distance(kind):
     for row, distance in enumerate(true.T):
         assert (bounds.low[:, row] <= fine.limit(distance)).all()
         assert (high[:, row] >= fine.limit(distance, surely=True)).all()
+
+
+def test_the_fine_margin_covers_the_worst_case_of_rounding():
+    """The product and the exact distance may each be off by 2d roundings, and the norms by d."""
+    origin = np.zeros(D)
+    bounds = FineBounds(origin[None], origin, 1.0)(np.eye(1, D))
+    worst = (5 * D + 12) * 2.0**-53
+    assert 1 - bounds.low[0, 0] >= worst and bounds.high()[0, 0] - 1 >= worst
