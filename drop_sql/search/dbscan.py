@@ -8,6 +8,7 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -94,6 +95,15 @@ class _Queries:
     weights: np.ndarray  # the codes as queries
 
 
+class _Pairs(NamedTuple):
+    """Candidates for edges."""
+
+    query: np.ndarray
+    row: np.ndarray
+    counted: np.ndarray  # it is an edge, and the graph has counted it
+    certain: np.ndarray  # its upper bound proves it an edge
+
+
 class _Edges:
     """Finds the edges that end in one part, and gives each to the graph once."""
 
@@ -147,6 +157,8 @@ class _Edges:
         visit = np.arange(len(leaves.tiles)) >= (places[:, None] + 1) // leaves.size
         if (bounds := leaves.bounds(codes)) is not None:
             visit &= bounds < limit
+        pending: list[_Pairs] = []
+        held = 0
         for leaf in np.flatnonzero(visit.any(axis=0)).tolist():
             pulse()
             query = np.flatnonzero(visit[:, leaf])
@@ -154,10 +166,16 @@ class _Edges:
             if (clusters == clusters[0]).all():
                 query = query[self._graph.roots(numbers[query]) != clusters[0]]
             for part in spans(len(query), self._sizes.tile // leaves.size):
-                self._tile(queries, query[part], leaf)
+                pending.append(self._tile(queries, query[part], leaf))
+                held += len(pending[-1].row)
+                if 32 * held > self._sizes.tile:  # soon, as merged clusters save later work
+                    self._add(queries, pending)
+                    pending, held = [], 0
+        if held:
+            self._add(queries, pending)
 
-    def _tile(self, queries: _Queries, query: np.ndarray, leaf: int) -> None:
-        """Add the edges from the queries at the indices `query` to one leaf."""
+    def _tile(self, queries: _Queries, query: np.ndarray, leaf: int) -> _Pairs:
+        """Compare the queries at these indices with a leaf. Gives the pairs left to `_add`."""
         graph, leaves, own = self._graph, self._block.leaves, self._own.points.x
         rows, (limit, surely) = leaves.rows[leaf], self._limits(self._block)
         a, b = queries.numbers[query], self._own.numbers[rows]
@@ -178,21 +196,25 @@ class _Edges:
             near |= graph.add_matrix(a, b, sure)
             near &= graph.apart(a, b)
         i, j = np.divmod(np.flatnonzero(near), leaves.size)
-        if not len(i):
-            return
-        apart = graph.roots(a[i]) != graph.roots(b)[j]
-        i, j = i[apart], j[apart]
+        high = low[i, j] + leaves.widths(queries.codes, query[i], leaf, j)
         counted = np.zeros(len(i), bool) if sure is None else sure[i, j]
-        widths = leaves.widths(queries.codes, query[i], leaf, j)
-        known = ~counted & (low[i, j] + widths < surely - norms[i, 0])
-        graph.count(a[i[known]], b[j[known]])
-        counted |= known
+        return _Pairs(query[i], rows[j], counted, high < surely - norms[i, 0])
+
+    def _add(self, queries: _Queries, pending: list[_Pairs]) -> None:
+        """Give the graph those of the pairs that are edges."""
+        graph, pairs = self._graph, _Pairs(*map(np.concatenate, zip(*pending)))
+        a, b = queries.numbers[pairs.query], self._own.numbers[pairs.row]
+        apart = np.flatnonzero(graph.roots(a) != graph.roots(b))
+        a, b, query, row, counted, certain = (column[apart] for column in (a, b, *pairs))
+        graph.count(a[certain & ~counted], b[certain & ~counted])
+        counted |= certain
         # A certain edge between core nodes needs no distance, as only border nodes compare them.
-        distance, open_ = np.zeros(len(i)), ~(counted & graph.core[a[i]] & graph.core[b[j]])
-        distance[open_] = self._metric.distances(queries.x, query[i[open_]], own, rows[j[open_]])
+        distance, rest = np.zeros(len(a)), ~(counted & graph.core[a] & graph.core[b])
+        own = self._own.points.x
+        distance[rest] = self._metric.distances(queries.x, query[rest], own, row[rest])
         edge = distance <= self._eps
-        graph.count(a[i[edge & ~counted]], b[j[edge & ~counted]])
-        graph.add(a[i[edge]], b[j[edge]], distance[edge])
+        graph.count(a[edge & ~counted], b[edge & ~counted])
+        graph.add(a[edge], b[edge], distance[edge])
 
     def _refine(self, x: np.ndarray, y: np.ndarray, unsure: np.ndarray, sure: np.ndarray) -> None:
         """Settle `unsure` pairs by fine bounds, a clump of near-copies at a time."""
