@@ -5,7 +5,11 @@ example: .venv/has-package
 	$(BIN)/python examples/quickstart.py
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto -m "not slow"
+
+# Kills, calibration on real data, and Spark.
+test-slow: .venv/has-dev
+	$(BIN)/python -m pytest -q -m slow
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -27,4 +31,4 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 
-.PHONY: example test lint bench
+.PHONY: example test test-slow lint bench

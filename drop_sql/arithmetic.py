@@ -70,7 +70,7 @@ def distances(x: np.ndarray, i: np.ndarray, y: np.ndarray, j: np.ndarray) -> np.
     return found
 
 
-def twins(x: np.ndarray) -> np.ndarray:
+def first_equal(x: np.ndarray) -> np.ndarray:
     """For each row, the index of the first row that equals it, which may be its own.
 
     Rows are grouped by a random projection and then compared. One that shares its projection with a

@@ -47,7 +47,7 @@ class BadSeries(DropError):
 class BadRow(BadSeries):
     """The series at index `row` of a batch cannot be used.
 
-    A caller that knows the row's id and the model's name gets a better message from `told`.
+    A caller that knows the row's id and the model's name gets a better message from `described`.
     """
 
     def __init__(self, row: int, *details: object) -> None:
@@ -57,9 +57,9 @@ class BadRow(BadSeries):
     @property
     def message(self) -> str:
         """The text for a caller that has no better name for the row than its index."""
-        return self.told("the model takes", f"row {self.row}")
+        return self.described("the model takes", f"row {self.row}")
 
-    def told(self, subject: str, name: str | None, query: bool = False) -> str:
+    def described(self, subject: str, name: str | None, query: bool = False) -> str:
         """The message, with a `subject` such as "model 'ecg' takes" and a `name` such as "id 7".
 
         `query` says that the series is a query, and not a row of the table.
@@ -74,7 +74,7 @@ class WrongShape(BadRow):
         super().__init__(row, wanted, found, length)
         self._wanted, self._found, self._length = wanted, found, length
 
-    def told(self, subject: str, name: str | None, query: bool = False) -> str:
+    def described(self, subject: str, name: str | None, query: bool = False) -> str:
         """See `BadRow`."""
         remedy = f"fit with {keyword('length', str(self._length))} to resample"
         if self._length is None:
@@ -92,7 +92,7 @@ class Gap(BadRow):
         super().__init__(row, values)
         self._values = values
 
-    def told(self, subject: str, name: str | None, query: bool = False) -> str:
+    def described(self, subject: str, name: str | None, query: bool = False) -> str:
         """See `BadRow`."""
         gaps = np.flatnonzero(~np.isfinite(self._values))
         if len(gaps):

@@ -23,8 +23,8 @@ class Batch:
 
     positions: np.ndarray  # of each row in its source, the same on every read
     series: Series
-    ids: pa.Array | None = None  # whole numbers, or a sort key, a space and the id as text
-    labels: pa.Array | None = None  # equal where the rows belong together, as those of one class do
+    ids: pa.Array = None  # whole numbers, or a sort key, a space and the id as text
+    labels: pa.Array = None  # equal where the rows belong together, as those of one class do
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -54,7 +54,7 @@ class Batch:
         try:
             return preparation(self.series)
         except BadRow as bad:
-            raise BadSeries(bad.told(subject, self._name(bad.row, query), query)) from None
+            raise BadSeries(bad.described(subject, self._name(bad.row, query), query)) from None
 
     def _name(self, row: int, query: bool) -> str | None:
         id = None if self.ids is None else self.ids[row].as_py()

@@ -5,6 +5,9 @@ CREATE OR REPLACE MACRO _drop_caller() AS
     concat_ws(' ', current_connection_id(), current_query_id(), current_transaction_id(),
               current_database());
 
+-- The caller's statement. While con.sql binds it, there is none, and its number is all ones.
+CREATE OR REPLACE MACRO _drop_text() AS if(current_query_id() < 1e18, current_query(), '');
+
 -- The value of a volatile expression, for where DuckDB allows none: behind an alias, in a window's
 -- ORDER BY, and at bind time. Binding query(…) computes its argument, which the error then carries.
 CREATE OR REPLACE MACRO _drop_steady(expression) AS json_extract_string(
@@ -12,9 +15,8 @@ CREATE OR REPLACE MACRO _drop_steady(expression) AS json_extract_string(
 
 -- DuckDB replays its log before our functions exist, so it must not log an ALTER that calls them.
 -- This gives '', or fails at bind time, which is when the key of struct_extract is computed.
--- current_query() may not be called while con.sql binds, when the query's number is all ones.
-CREATE OR REPLACE MACRO _drop_not_in_alter() AS struct_extract({'ok': ''}, _drop_allowed(
-    _drop_steady($$if(current_query_id() < 1e18, current_query(), '')$$)));
+CREATE OR REPLACE MACRO _drop_not_in_alter() AS
+    struct_extract({'ok': ''}, _drop_allowed(_drop_steady('_drop_text()')));
 
 -- _drop_caller() for the row functions. Only a bare current_database() makes DuckDB bind again.
 CREATE OR REPLACE MACRO _drop_row_caller() AS concat_ws(' ', _drop_steady(
@@ -31,3 +33,18 @@ CREATE OR REPLACE MACRO _drop_sql(function_name, arguments) AS
     _drop_checked(_drop_write(_drop_caller(), list_transform(
         _drop_ask(_drop_caller(), function_name, to_json(arguments)::VARCHAR),
         lambda _drop_question: json_serialize_plan(_drop_question, optimize := true)::VARCHAR)));
+
+CREATE OR REPLACE MACRO _drop_whole(type) AS
+    regexp_full_match(type, '(U?(TINYINT|SMALLINT|INTEGER)|BIGINT)\[\d*\]');
+
+-- The number that stands for a list of ids, which goes to Python as numbers or as text; NULL for
+-- '*', and -1 for other text. As a subquery of its own, it is computed once for each list, and not
+-- for each lateral query.
+CREATE OR REPLACE MACRO _drop_list(ids) AS (
+    SELECT CASE WHEN typeof(_ids) = 'VARCHAR' THEN if(_ids::VARCHAR = '*', NULL, -1) ELSE _drop_keep(
+        _drop_row_caller(),
+        CASE WHEN _drop_whole(typeof(_ids)) THEN try_cast(_ids AS BIGINT[]) END,
+        CASE WHEN regexp_matches(typeof(_ids), 'UNION|VARIANT')
+             THEN try_cast(to_json(_ids) AS JSON[])::VARCHAR[]
+             WHEN NOT _drop_whole(typeof(_ids)) THEN try_cast(_ids AS VARCHAR[]) END) END
+    FROM (SELECT ids AS _ids));

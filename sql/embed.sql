@@ -3,8 +3,10 @@
 CREATE OR REPLACE MACRO drop_embed(
     model, method := 'auto', among := '*', clusters := NULL, source := '*'
 ) AS TABLE
-    WITH _drop_arguments AS (SELECT method AS _method, clusters AS _clusters),
-        _drop_among AS (SELECT among AS _among)
+    WITH _drop_arguments AS (
+        SELECT method AS _method, clusters AS _clusters,
+               _drop_list(among) AS _among),
+        _drop_among AS (SELECT among)
     FROM query(_drop_sql('drop_embed', {'model': model, 'source': source}));
 COMMENT ON MACRO TABLE drop_embed IS
     'A two-dimensional map of the rows, with k-means clusters to drill into.';

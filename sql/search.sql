@@ -1,22 +1,22 @@
 -- Exact search. A default of '*' means "left out", which NULL does not.
 -- Arguments are bound in a CTE first, so that no column of the source can capture their names.
--- among has its own, so that it is not computed again for each lateral query.
+-- _drop_among is never run: it lets the planner ask for the type of among.
 
 CREATE OR REPLACE MACRO drop_knn(
     model, query, k := 10, among := '*', source := '*', exclude := NULL, exact := true
 ) AS TABLE
     WITH _drop_arguments AS (
-        SELECT query AS _query, k AS _k, NULL AS _radius, exclude AS _exclude,
-               exact AS _exact),
-        _drop_among AS (SELECT among AS _among)
+        SELECT query AS _query, k AS _k, exclude AS _exclude, exact AS _exact,
+               _drop_list(among) AS _among),
+        _drop_among AS (SELECT among)
     FROM query(_drop_sql('drop_knn', {'model': model, 'source': source}));
 COMMENT ON MACRO TABLE drop_knn IS 'The k rows nearest to a series, exactly.';
 
 CREATE OR REPLACE MACRO drop_within(model, query, radius, among := '*', source := '*') AS TABLE
     WITH _drop_arguments AS (
-        SELECT query AS _query, NULL AS _k, radius::DOUBLE AS _radius, NULL AS _exclude,
-               true AS _exact),
-        _drop_among AS (SELECT among AS _among)
+        SELECT query AS _query, radius::DOUBLE AS _radius,
+               _drop_list(among) AS _among),
+        _drop_among AS (SELECT among)
     FROM query(_drop_sql('drop_within', {'model': model, 'source': source}));
 COMMENT ON MACRO TABLE drop_within IS 'Every row within a distance of a series, nearest first.';
 
@@ -25,8 +25,9 @@ CREATE OR REPLACE MACRO drop_knn_join(
     query_id := NULL, query_series := NULL
 ) AS TABLE
     WITH _drop_arguments AS (
-        SELECT k AS _k, exclude AS _exclude, exact AS _exact),
-        _drop_among AS (SELECT among AS _among)
+        SELECT k AS _k, exclude AS _exclude, exact AS _exact,
+               _drop_list(among) AS _among),
+        _drop_among AS (SELECT among)
     FROM query(_drop_sql('drop_knn_join', {
         'model': model, 'queries': queries, 'source': source, 'query_id': query_id,
         'query_series': query_series}));
@@ -36,6 +37,6 @@ COMMENT ON MACRO TABLE drop_knn_join IS
 CREATE OR REPLACE MACRO drop_dbscan(
     model, eps, min_samples := 5, source := '*', exact := true
 ) AS TABLE
-    WITH _drop_arguments AS (SELECT {'eps': eps, 'min_samples': min_samples, 'exact': exact})
+    WITH _drop_arguments AS (SELECT eps AS _eps, min_samples AS _min_samples, exact AS _exact)
     FROM query(_drop_sql('drop_dbscan', {'model': model, 'source': source}));
 COMMENT ON MACRO TABLE drop_dbscan IS 'DBSCAN clusters on the true distances; NULL marks noise.';

@@ -4,8 +4,16 @@ from pathlib import Path
 import heartbeats
 import pytest
 from helpers import WAVES
+from threadpoolctl import threadpool_limits
 
 import drop_sql
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_blas_thread():
+    """The oracles' threads would otherwise fight those of the other test process."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture

@@ -40,6 +40,6 @@ def test_an_error_built_from_another_keeps_its_keywords():
 def test_a_catalog_gives_its_owners_advice():
     catalog = Catalog(deleted=[Entry("", "it's", 1)], advice="make one", restore="call undo({})")
     with pytest.raises(NoModel, match="there is no model 'b'; make one$"):
-        catalog.meant("b")
+        catalog.resolve("b")
     with pytest.raises(NoModel, match=r"was deleted; call undo\('it''s'\)$"):
-        catalog.meant("it's")
+        catalog.resolve("it's")

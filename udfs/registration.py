@@ -10,34 +10,27 @@ import duckdb
 
 from drop_sql.errors import DropError
 
-from . import files
-from .functions import (
-    apply,
-    compare,
-    dbscan,
-    fit,
-    join,
-    maps,
-    models,
-    plots,
-    quality,
-    search,
-    transfer,
-)
-from .recordings import windows
-from .runtime import driver, job, quoting
-from .runtime.binding import Plan, planners
+from .functions import apply, dbscan, fit, inputs, join, maps, models, plots, search, transfer
+from .runtime import binding, driver, quoting, udf
 from .runtime.session import Session
-from .runtime.udf import Udf
-from .sources import among, freshness, prefilter
+from .sources import among, freshness, source
 
-# Each has UDFS, PLANS or both.
+# Each has UDFS, or PLANNERS by the public function's name, or both.
 MODULES = (
-    *(job, driver, among, prefilter),
-    *(fit, apply, models, transfer),
-    *(search, join, dbscan),
-    *(files, windows),
-    *(compare, maps, quality, plots),
+    udf,
+    driver,
+    source,
+    among,
+    fit,
+    apply,
+    models,
+    transfer,
+    search,
+    join,
+    dbscan,
+    maps,
+    plots,
+    inputs,
 )
 
 _lock = threading.Lock()
@@ -47,7 +40,8 @@ _sessions: list[Session] = []
 _callables: list[Any] = []
 
 
-def register(con: duckdb.DuckDBPyConnection, persist: bool) -> None:
+def register(con: duckdb.DuckDBPyConnection, persist: bool = False) -> Session:
+    """See `drop_sql.register`. Gives the session of the connection's DuckDB instance."""
     who = "SELECT current_connection_id()::VARCHAR, current_transaction_id()"
     [(connection, _)] = first = con.execute(who).fetchall()
     in_transaction = con.execute(who).fetchall() == first
@@ -59,6 +53,7 @@ def register(con: duckdb.DuckDBPyConnection, persist: bool) -> None:
         if persist:
             _persist(cursor)
     con.execute(_macros().replace("OR REPLACE MACRO", "OR REPLACE TEMP MACRO")).fetchall()
+    return session
 
 
 def _found(cursor: duckdb.DuckDBPyConnection) -> Session | None:
@@ -78,13 +73,10 @@ def _opened(cursor: duckdb.DuckDBPyConnection) -> Session:
     session = Session(*home)
     number = len(_sessions)
     _sessions.append(session)
-    plans: dict[str, Plan] = {}
-    udfs = [Udf("_drop_failure", lambda statement: statement.failure, "VARCHAR"), *planners(plans)]
-    for module in MODULES:
-        plans.update(getattr(module, "PLANS", {}))
-        udfs += getattr(module, "UDFS", [])
-    for udf in udfs:
-        _create(cursor, udf.name, udf.bound(session), udf.returns, udf.arrow, udf.pure)
+    planners = {n: p for module in MODULES for n, p in getattr(module, "PLANNERS", {}).items()}
+    udfs = [each for module in MODULES for each in getattr(module, "UDFS", [])]
+    for each in (*binding.udfs(planners), *udfs):
+        _create(cursor, each.name, each.bound(session), each.returns, each.arrow, each.pure)
     _create(cursor, "_drop_allowed", apply.allowed, "VARCHAR", pure=True)
     _create(cursor, "_drop_session", lambda: number, "INTEGER")
     return session

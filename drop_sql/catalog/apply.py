@@ -54,7 +54,7 @@ class RowFunction:
             with one_blas_thread() if model.k * model.d > SMALL_BASIS else nullcontext():
                 result = self.method(model, series)
         except BadRow as bad:
-            raise BadSeries(bad.told(f"model '{record.name}' takes", None)) from None
+            raise BadSeries(bad.described(f"model '{record.name}' takes", None)) from None
         if result.ndim == 1:
             return pa.array(result, mask=np.isnan(result))
         return to_arrow(result, np.isfinite(result.reshape(len(result), -1)[:, 0]))

@@ -53,7 +53,7 @@ class Catalog:
     advice: str = "fit one first"  # when there is no such model
     restore: str = "restore {} first"  # when it was deleted; {} is its name, with the quotes
 
-    def meant(self, ref: object) -> list[Entry]:
+    def resolve(self, ref: object) -> list[Entry]:
         """The one version that 'name@1' means, or all the versions of 'name'. Raises `NoModel`."""
         text = arguments.text("model", ref)
         if found := matching(self.entries, text):
@@ -69,7 +69,7 @@ class Catalog:
     def to_apply(self, ref: str, length: int) -> Entry:
         """The version that takes a series of this length: the named model's, else the only one."""
         if ref != LEFT_OUT:
-            return self.meant(ref)[-1]
+            return self.resolve(ref)[-1]
         newest = self._newest()
         return _only(newest, [e for e in newest if e.resample or e.d == length], length)
 
@@ -80,7 +80,7 @@ class Catalog:
         wherever another version, even a deleted one, could have made it.
         """
         if ref != LEFT_OUT:
-            entry = self.meant(ref)[-1]
+            entry = self.resolve(ref)[-1]
             if folded(ref) != folded(entry.name):  # it names the version
                 return entry
         else:

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from threadpoolctl import ThreadpoolController
 
-from ..arithmetic import twins, usable
+from ..arithmetic import first_equal, usable
 from ..threads import one_blas_thread, parallel, pulse, spans
 from . import curve, methods
 from .methods import Place
@@ -71,7 +71,7 @@ def _fitted(x: np.ndarray, method: str) -> tuple[str, Place]:
     if method != "pca":
         fit, count = FITS[method]
         # Equal rows would fill each other's neighbourhoods, so each is taken only once.
-        landmarks = x[_sample(np.flatnonzero(twins(x) == np.arange(len(x))), count)]
+        landmarks = x[_sample(np.flatnonzero(first_equal(x) == np.arange(len(x))), count)]
         # PCA maps three points, or a line, exactly, and the other methods cannot fit them.
         if len(landmarks) > 3 and not _on_a_line(landmarks):
             with _quietly():

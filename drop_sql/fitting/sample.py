@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import limits
-from ..arithmetic import blocks, norms, twins, usable
+from ..arithmetic import blocks, first_equal, norms, usable
 from ..errors import BadSeries, keyword
 from ..preparation import Preparation
 from ..source import Batch
@@ -19,7 +19,7 @@ Draw = Callable[[int], tuple[np.ndarray, np.ndarray]]
 Pairs = tuple[np.ndarray, np.ndarray]
 
 
-def overshot(size: int) -> float:
+def with_surplus(size: int) -> float:
     """The mean size to ask of a Bernoulli sample, so that it is almost never below `size`.
 
     The margin is six standard deviations.
@@ -177,7 +177,9 @@ class Pool:
     def _pairs_of_distinct_rows(self, count: int) -> Pairs:
         """Uniform pairs of unequal rows, for a table in which most rows are equal."""
         rows = self._order[usable(self.rows)[self._order]]
-        _, group, sizes = np.unique(twins(self.rows[rows]), return_inverse=True, return_counts=True)
+        _, group, sizes = np.unique(
+            first_equal(self.rows[rows]), return_inverse=True, return_counts=True
+        )
         if len(sizes) < 2:
             return rows[:0], rows[:0]
         order = np.argsort(group, kind="stable")

@@ -14,6 +14,7 @@ from ..fitting.sample import DRAWS
 from ..model import Model
 from ..search.join import join
 from ..search.metric import Metric
+from ..search.points import Points
 from ..search.topk import Goal
 from ..series import Series
 from ..source import OTHER_ROWS, ArraySource, Batch, Source
@@ -27,6 +28,8 @@ UNLABELLED = -1
 
 
 class Score(NamedTuple):
+    """One method's figures: see docs/compare.md."""
+
     method: str
     k: int | None = None
     tlb: float | None = None
@@ -36,7 +39,7 @@ class Score(NamedTuple):
     accuracy: float | None = None
     raw_accuracy: float | None = None
     rows_compared: int | None = None
-    note: str | None = None  # why there are no figures
+    note: OverLimit | None = None  # why there are no figures
 
 
 def compare(
@@ -73,7 +76,7 @@ def compare(
         try:
             scores.append(score(method))
         except OverLimit as refusal:
-            scores.append(Score(method, note=str(refusal)))
+            scores.append(Score(method, note=refusal))
     return [each._replace(raw_accuracy=raw_accuracy, rows_compared=len(x)) for each in scores]
 
 
@@ -103,16 +106,17 @@ def _classes(labels: pa.Array | None, rows: int) -> np.ndarray:
     return np.array([numbers.setdefault(text, len(numbers)) for text in texts], int)
 
 
-def _nearest(space: Metric, points: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+def _nearest(metric: Metric, points: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
     """For each query, the indices of its `count` nearest points."""
-    found = join(space, points, pa.array(np.arange(len(points))), queries, Goal(count))
-    return found.ids.to_numpy().reshape(len(queries), count)
+    rows, asked = ([Points(x, pa.array(np.arange(len(x))))] for x in (points, queries))
+    found = [near.ids.to_numpy() for _, near in join(metric, rows, asked, Goal(count))]
+    return np.concatenate(found).reshape(len(queries), count)
 
 
-def _others(space: Metric, x: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
+def _others(metric: Metric, x: np.ndarray, queries: np.ndarray, count: int) -> np.ndarray:
     """The neighbours of the rows at the indices `queries`, without those rows themselves."""
-    points = space.points(x)
-    found = _nearest(space, points, points[queries], count + 1)
+    points = metric.points(x)
+    found = _nearest(metric, points, points[queries], count + 1)
     own_last = np.argsort(found == queries[:, None], axis=1, kind="stable")
     return np.take_along_axis(found, own_last[:, :count], axis=1)
 
@@ -127,12 +131,12 @@ def _folds(labels: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
 
 
 def _accuracy(
-    spaces: Iterable[Metric], x: np.ndarray, labels: np.ndarray, folds: list[np.ndarray]
+    metrics: Iterable[Metric], x: np.ndarray, labels: np.ndarray, folds: list[np.ndarray]
 ) -> float | None:
     """The share of held-out rows that have the label of their nearest row outside their fold."""
     right = []
-    for space, fold in zip(spaces, folds):
-        known, points = np.setdiff1d(np.flatnonzero(labels != UNLABELLED), fold), space.points(x)
-        nearest = _nearest(space, points[known], points[fold], 1)[:, 0]
+    for metric, fold in zip(metrics, folds):
+        known, points = np.setdiff1d(np.flatnonzero(labels != UNLABELLED), fold), metric.points(x)
+        nearest = _nearest(metric, points[known], points[fold], 1)[:, 0]
         right.append(labels[known[nearest]] == labels[fold])
     return float(np.concatenate(right).mean()) if right else None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arithmetic import is_in, twins
+from ..arithmetic import first_equal, is_in
 from ..threads import pulse, spans
 from .bounds import Coder, Codes
 from .leaves import Layout, Leaves
@@ -70,7 +70,7 @@ def piloted(
 
 def representatives(x: np.ndarray) -> np.ndarray:
     """For each row, the index of the one that stands for all its duplicates."""
-    return twins(x)
+    return first_equal(x)
 
 
 class _Search:

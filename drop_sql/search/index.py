@@ -115,9 +115,9 @@ class Index:
         """
         if len(bad := self._bad if among is None else self._bad[is_in(self._bad, among)]):
             return Shortlist(bad[:1], np.zeros(1, int))  # reading it gives the error, with its id
-        coder, radius = scan.space.coder, scan.nearest.radius
+        coder, radius = scan.metric.coder, scan.nearest.radius
         codes, count = scan.coded(coder), self._rows_needed(scan.nearest.goal)
-        most, sizes = len(self._positions) // 4, scan.space.sizes
+        most, sizes = len(self._positions) // 4, scan.metric.sizes
         only = Filter() if among is None else _Among(self._positions, among, count or 0)
 
         def for_group(group: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

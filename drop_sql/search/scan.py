@@ -25,16 +25,16 @@ class Scan:
     """
 
     def __init__(
-        self, space: Metric, queries: np.ndarray, goal: Goal, radius: np.ndarray | None = None
+        self, metric: Metric, queries: np.ndarray, goal: Goal, radius: np.ndarray | None = None
     ) -> None:
-        """`space` is the metric, and `radius` holds the greatest distance for each query."""
-        self.space, self._asked = space, np.flatnonzero(usable(queries))
+        """`metric` is the metric, and `radius` holds the greatest distance for each query."""
+        self.metric, self._asked = metric, np.flatnonzero(usable(queries))
         self.queries = points = queries[self._asked]
         radius = np.full(len(points), np.inf) if radius is None else radius[self._asked]
         self.nearest = Nearest(goal, radius)
         self.coded = cache(lambda coder: coder(points))
         self._rows = self._measured = 0
-        self._sizes = space.sizes
+        self._sizes = metric.sizes
         self._waiting: list[Points] = []
         self._lock = threading.Lock()
 
@@ -43,7 +43,7 @@ class Scan:
         count, asked = self.nearest.goal.rows_needed(ids), len(self.queries)
         rows, sizes = np.arange(len(x)), self._sizes
         if 0 < asked <= FEW_QUERIES and x.size * asked > sizes.few_numbers:
-            full = self.space.full
+            full = self.metric.full
             rows = full.screen(x, self.coded(full), full.limit(self.nearest.radius), count)
         if len(rows) * asked * x.shape[1] <= sizes.few_numbers or len(rows) <= 2 * (count or 0):
             if len(rows) and asked:
@@ -57,7 +57,7 @@ class Scan:
         else:
             self._search(Points(x, ids), count, codes, boxed=False)
 
-    def float32_reach(self) -> float | None:
+    def float32_radius(self) -> float | None:
         """The radius of a single query, widened for a caller that measures rows in float32.
 
         No row beyond it can be a result. It is None while it is too large to be of use.
@@ -70,7 +70,7 @@ class Scan:
     @property
     def busy(self) -> bool:
         """Whether there are so many queries that sorting the rows into leaves pays."""
-        return len(self.queries) * (self.space.coder.width + 20) >= self._sizes.busy
+        return len(self.queries) * (self.metric.coder.width + 20) >= self._sizes.busy
 
     @property
     def wants(self) -> int:
@@ -90,7 +90,7 @@ class Scan:
     def measure(self, x: np.ndarray, ids: pa.Array, query: np.ndarray, row: np.ndarray) -> None:
         """Feed each `query` only the `row` of `x` beside it."""
         with np.errstate(invalid="ignore", over="ignore"):
-            found = self.space.distances(x, row, self.queries, query)
+            found = self.metric.distances(x, row, self.queries, query)
         if len(odd := np.flatnonzero(np.isinf(found))):
             found[odd[~usable(x[row[odd]])]] = np.nan
         self.nearest.add(query, row, found, ids)
@@ -109,10 +109,10 @@ class Scan:
         # Early batches meet wide radii, so even good bounds leave many times `count` candidates.
         asked = len(self.queries)
         effort = Effort(asked * self._rows, self._measured, asked * 30 * count)
-        return self.space.coder_for(rows, asked, boxed, effort)
+        return self.metric.coder_for(rows, asked, boxed, effort)
 
     def _search(self, points: Points, count: int | None, codes: Codes | None, boxed: bool) -> None:
-        metric, rows = self.space, len(points.x)
+        metric, rows = self.metric, len(points.x)
         coder = self._coder(None if codes else self._rows + rows, count or rows, boxed)
         layout, codes = (
             Layout.BOXED if boxed else Layout.PLAIN,

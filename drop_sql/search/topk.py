@@ -17,6 +17,12 @@ class Goal:
 
     k: int | None = None  # None: all rows within radius
     exclude: int | None = None  # a row within so many ids of a nearer result is passed over
+    most_held: int = limits.PAIRS  # neighbours of all queries together
+
+    def require_room(self, pairs: int) -> None:
+        """Refuse a search that would hold too many neighbours at once."""
+        remedy = "lower k, exclude or radius, send fewer queries at a time, or allow more memory"
+        limits.require("the number of neighbours to hold", pairs, self.most_held, remedy)
 
     @classmethod
     def checked(cls, k: object, exclude: object = None) -> "Goal":
@@ -86,7 +92,7 @@ class Nearest:
         with self._lock:
             self._parts.append(Neighbours(query[near], ids.take(row[near]), distance[near]))
             self._added += len(near)
-            require_room(self._kept + (0 if self.goal.k else self._added))
+            self.goal.require_room(self._kept + (0 if self.goal.k else self._added))
             if self.goal.k and self._added > self._kept // 2:  # so that sorting stays linear
                 self.trim()
 
@@ -110,12 +116,6 @@ class Nearest:
         """The results, ordered by query, distance and id."""
         found, (k, exclude) = self.trim(), (self.goal.k, self.goal.exclude)
         return _spaced(found, k, exclude) if k and exclude else found
-
-
-def require_room(pairs: int) -> None:
-    """Refuse a search that would hold too many neighbours at once."""
-    remedy = "lower k, exclude or radius, or search with fewer queries at a time"
-    limits.require("the number of neighbours to hold", pairs, limits.PAIRS, remedy)
 
 
 def whole_ids(ids: pa.Array) -> np.ndarray:

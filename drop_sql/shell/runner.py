@@ -10,13 +10,12 @@ from typing import TypeVar
 
 import duckdb
 
-from drop_sql.udfs.runtime.progress import ERASE_RIGHT
-
 from ..errors import BadArgument, DropError
 from . import catalog, output, script
 
 Result = TypeVar("Result")
 
+ERASE_RIGHT = "\x1b[K"  # from the cursor to the end of the line
 FAILURES = (duckdb.Error, DropError, OSError, UnicodeError, KeyboardInterrupt)
 
 DOT_COMMANDS = {
@@ -43,6 +42,8 @@ def report(error: BaseException) -> None:
 
 
 class Shell:
+    """Runs scripts on a connection, and prints their results in one of the `output.MODES`."""
+
     def __init__(self, con: duckdb.DuckDBPyConnection, mode: str) -> None:
         self.con, self._mode, self._timer = con, mode, False
         self._reading: set[Path] = set()
@@ -61,6 +62,7 @@ class Shell:
             sys.stdout.flush()
 
     def read(self, path: Path) -> None:
+        """Run the script in a file."""
         resolved = path.resolve()
         if resolved in self._reading:
             raise BadArgument(f"{path} reads itself")
@@ -90,8 +92,6 @@ class Shell:
                 with suppress(KeyboardInterrupt):
                     self.con.interrupt()
                     wait([future], timeout=0.05)
-            # Any call of ours frees what the last one held. It fails inside a transaction.
-            wait([self._worker.submit(lambda: self.con.sql("FROM drop_models()").fetchall())])
             raise
 
     def _dot(self, name: str, argument: str = "") -> None:

@@ -25,7 +25,7 @@ class Search:
     Rows travel in parcels: many rows pickled into one binary value.
     """
 
-    space: Metric
+    metric: Metric
     subject: str
     goal: Goal
     own: bool  # the queries are the rows themselves
@@ -39,7 +39,7 @@ class Search:
     def pack_rows(self, batches: Batches) -> Batches:
         """Prepare a partition of the source, and pack it into parcels."""
         for batch in batches:
-            for span in spans(len(batch), self.parcel // self.space.model.d):
+            for span in spans(len(batch), self.parcel // self.metric.model.d):
                 yield pa.record_batch({"rows": [pickle.dumps(self._points(batch[span]))]})
 
     def pack_queries(self, batches: Batches) -> Batches:
@@ -59,7 +59,7 @@ class Search:
                 ):
                     if block not in streams:
                         points, ids = _unpacked(queries)
-                        streams[block] = ids, Scan(self.space, points, self.wider)
+                        streams[block] = ids, Scan(self.metric, points, self.wider)
                     streams[block][1].feed(*_unpacked(rows))
         for block, (ids, stream) in streams.items():
             # Not `result`: a row that `exclude` passes over here may stand once all are merged.
@@ -94,9 +94,9 @@ class Search:
 
     def _points(self, rows: pa.RecordBatch, query: bool = False) -> tuple[np.ndarray, pa.Array]:
         with models.errors_from("knn_join"), one_blas_thread():
-            steps = self.space.model.preparation
+            steps = self.metric.model.preparation
             prepared = frames.batch(rows).prepared(steps, self.subject, query)
-            return self.space.points(prepared), rows["id"]
+            return self.metric.points(prepared), rows["id"]
 
 
 def _add(nearest: Nearest, found: Neighbours) -> None:

@@ -14,7 +14,7 @@ from .. import arguments, limits
 from ..catalog import names, refits
 from ..catalog.record import Record
 from ..fitting.options import Options
-from ..fitting.sample import DRAWS, overshot
+from ..fitting.sample import DRAWS, with_surplus
 from ..methods.fitting import fit_source
 from ..source import Batch, Result
 from . import frames, models
@@ -61,7 +61,7 @@ class SparkSource:
     def sample(self, size: int) -> Batch:
         """See `Source`. It tosses a coin a row, as `TABLESAMPLE (n ROWS)` is only a LIMIT."""
         frame = self._frame.withColumn("position", sf.monotonically_increasing_id())
-        share = overshot(size) / max(self.rows, 1)
+        share = with_surplus(size) / max(self.rows, 1)
         if share >= 1 and size > DRAWS[-1]:
             numbers = sf.sum(sf.greatest(sf.size("series"), sf.lit(1)))
             limits.require_sample(frame.select(numbers).collect()[0][0] or 0)

@@ -33,7 +33,7 @@ def knn_join(
     """`drop_knn_join`, as a lazy frame of `query_id, id, distance, rank`."""
     with models.errors_from("knn_join"):
         record, goal = models.find(spark, model), Goal.checked(k, exclude)
-        space = Metric(record.model, arguments.flag("exact", exact))
+        metric = Metric(record.model, arguments.flag("exact", exact))
         source = frames.table_name(record.origin) if source is None else source
         frame, relation = frames.open_source(spark, "source", source)
         series, id = relation.as_fitted(record.origin)
@@ -51,8 +51,8 @@ def knn_join(
     if exclude is not None:
         rows = rows.withColumn("id", sf.col("id").cast("bigint"))
         query_rows = rows if queries is None else query_rows
-    search = Search(space, f"model '{record.name}' takes", goal, queries is None, PARCEL)
-    blocks = 1 + query_rows.count() * max(space.model.d, search.wider.depth or 0) // PARCEL
+    search = Search(metric, f"model '{record.name}' takes", goal, queries is None, PARCEL)
+    blocks = 1 + query_rows.count() * max(metric.model.d, search.wider.depth or 0) // PARCEL
     # Blocks depend on their rows alone, so one that is rebuilt after a failure is the same.
     blocked = (
         query_rows.repartitionById(blocks, sf.pmod(sf.hash("id", "series"), sf.lit(blocks)))

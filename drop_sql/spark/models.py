@@ -69,7 +69,7 @@ def import_model(
 def find(spark: SparkSession, ref: object) -> Record:
     """The version that `ref` names, or the newest of that model."""
     models = _sessions.get(spark, {})
-    return models[_catalog(models).meant(ref)[-1]]
+    return models[_catalog(models).resolve(ref)[-1]]
 
 
 def history(spark: SparkSession, name: str) -> list[Record]:

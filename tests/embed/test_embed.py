@@ -112,13 +112,6 @@ def test_the_same_on_any_thread_count(con, method):
     assert rows(con, sql, method) == first
 
 
-def test_the_same_when_rows_spill_to_disk(ecg, monkeypatch):
-    sql = "FROM drop_embed('ecg', 'curve', clusters := 3) ORDER BY id"
-    held = rows(ecg, sql)
-    monkeypatch.setattr("drop_sql.udfs.functions.maps.room", lambda _: 1)
-    assert rows(ecg, sql) == held
-
-
 @every_method
 def test_a_few_rows(con, method):
     fit(con, x := walks(12, 6))

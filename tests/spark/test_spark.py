@@ -134,7 +134,7 @@ def test_a_sampled_fit_holds_and_works_in_duckdb(spark, duck, folder):
 
 @pytest.mark.parametrize("margin", [6, -20], ids=["over", "short"])
 def test_a_draw_is_uniform_exact_and_repeatable(spark, monkeypatch, margin):
-    monkeypatch.setattr("drop_sql.spark.fitting.overshot", lambda size: size + margin * 90)
+    monkeypatch.setattr("drop_sql.spark.fitting.with_surplus", lambda size: size + margin * 90)
     table, again = (SparkSource(spark.table("big"), 0) for _ in range(2))
     first, second = table.sample(8_192), table.sample(8_192)
     assert first.ids == again.sample(8_192).ids

@@ -4,9 +4,10 @@ import time
 
 import pytest
 from helpers import WAVES, Q, rows
+from tuning import tune
 
 import drop_sql
-from drop_sql.udfs.sources import indexes
+from drop_sql.udfs.sources.sizes import ReadSizes
 
 SETTINGS = [
     "default_order = 'desc'",
@@ -75,7 +76,7 @@ CALLS = [
 
 def results(folder, setting):
     with pytest.MonkeyPatch.context() as patch, drop_sql.connect(folder / "a.duckdb") as con:
-        patch.setattr(indexes, "LARGE", 100_000)
+        tune(con, ReadSizes(large=100_000))
         patch.chdir(folder)
         con.execute(f"{TABLES}; SET arrow_output_version = '1.5'; SET {setting}")
         time.sleep(0.03)

@@ -4,12 +4,21 @@ These are not volatile, so that they work through an alias and in a window's ORD
 out `error()`, so they raise their errors.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import duckdb
 import pyarrow as pa
 
-from drop_sql.catalog import apply, names
+from drop_sql.catalog.apply import (
+    FORMS,
+    PROJECT,
+    RECONSTRUCT,
+    RESIDUAL,
+    RowFunction,
+    all_have_channels,
+)
+from drop_sql.catalog.names import matching
 from drop_sql.catalog.record import Record
 from drop_sql.errors import BadSeries, DropError
 
@@ -18,53 +27,57 @@ from ..runtime.udf import Udf
 from ..storage import reading
 
 
-def _apply(function: str, statement: Statement, column: pa.Array, refs: pa.Array) -> pa.Array:
-    return apply.apply(function, partial(_record, function, statement), column, refs)
+class _Found(dict[tuple[str, str, int], Record]):
+    """The model that each function has found in a statement, by its name and the rows' length."""
 
 
-def _record(function: str, statement: Statement, ref: str, length: int) -> Record:
-    if found := statement.memo.get((function, ref, length)):
-        return found
-    entry = apply.entry(function, reading.visible(statement), ref, length)
-    return statement.memo.setdefault((function, ref, length), reading.load(statement, entry))
+def _apply(
+    function: RowFunction, statement: Statement, column: pa.Array, refs: pa.Array
+) -> pa.Array:
+    return function.apply(partial(_record, function, statement), column, refs)
+
+
+def _record(function: RowFunction, statement: Statement, ref: str, length: int) -> Record:
+    if (key := (function.name, ref, length)) not in (found := statement.state(_Found)):
+        found[key] = reading.load(
+            statement, function.entry(reading.visible(statement), ref, length)
+        )
+    return found[key]
 
 
 def _reconstruct(
     statement: Statement, column: pa.Array, refs: pa.Array, forms: pa.Array
 ) -> pa.Array:
-    """A struct, of which the macro takes the field that `_form` chose."""
+    """A struct with a field for each form, of which the macro takes the one that `_form` chose."""
     form = forms[0].as_py()
 
     def find(ref: str, length: int) -> Record:
-        record = _record("drop_reconstruct", statement, ref, length)
-        if _form_of(record.model.preparation.channels is not None) != form:
+        record = _record(RECONSTRUCT, statement, ref, length)
+        if (record.model.preparation.channels is not None) != (form == "channels"):
             raise BadSeries(
                 f"only some models have channels, so the result's type depends on the model; "
                 f"name '{record.ref}' in a literal or a parameter"
             )
         return record
 
-    result = apply.apply("drop_reconstruct", find, column, refs)
-    fields = {name: pa.nulls(len(result), type) for name, type in apply.FORMS.items()}
-    fields[form] = result.cast(apply.FORMS[form])
-    return pa.StructArray.from_arrays(list(fields.values()), list(fields))
-
-
-def _form_of(has_channels: bool) -> str:
-    return "channels" if has_channels else "flat"
+    result = RECONSTRUCT.apply(find, column, refs)
+    fields = [
+        result.cast(t) if name == form else pa.nulls(len(result), t) for name, t in FORMS.items()
+    ]
+    return pa.StructArray.from_arrays(fields, list(FORMS))
 
 
 def _is_unusual(statement: Statement, ref: str | None) -> str:
-    """A date part that tells, by its type, whether `ref`'s form is not the usual one."""
+    """Whether `ref`'s form is not the one that `_form` assumes, as a part for `date_part`."""
     catalog = reading.visible(statement)
-    named = names.matching(catalog.entries, ref or "")
-    unusual = named and (named[-1].channels is not None) != apply.all_have_channels(catalog)
+    named = matching(catalog.entries, ref or "")
+    unusual = named and (named[-1].channels is not None) != all_have_channels(catalog)
     return "year" if unusual else "epoch"
 
 
 def _form(statement: Statement, unusual: bool) -> str:
     """The form of `drop_reconstruct`'s result, which DuckDB must know before it sees a row."""
-    return _form_of(apply.all_have_channels(reading.visible(statement)) != unusual)
+    return "channels" if all_have_channels(reading.visible(statement)) != unusual else "flat"
 
 
 def allowed(sql: str) -> str:
@@ -81,11 +94,11 @@ def allowed(sql: str) -> str:
 
 
 RETURNS = {"drop_project": "FLOAT[]", "drop_reconstruct": "DOUBLE[]", "drop_residual": "DOUBLE"}
-_RESULT = "STRUCT(flat DOUBLE[], channels DOUBLE[][])"
+_steady: Callable[..., Udf] = partial(Udf, pure=True, raises=True)
 UDFS = [
-    Udf("_drop_project", partial(_apply, "drop_project"), "FLOAT[]", True, True, raises=True),
-    Udf("_drop_residual", partial(_apply, "drop_residual"), "DOUBLE", True, True, raises=True),
-    Udf("_drop_reconstruct", _reconstruct, _RESULT, True, True, raises=True),
-    Udf("_drop_is_unusual", _is_unusual, "VARCHAR", False, True, "drop_reconstruct", raises=True),
-    Udf("_drop_form", _form, "VARCHAR", False, True, "drop_reconstruct", raises=True),
+    _steady("_drop_project", partial(_apply, PROJECT), RETURNS["drop_project"], arrow=True),
+    _steady("_drop_residual", partial(_apply, RESIDUAL), RETURNS["drop_residual"], arrow=True),
+    _steady("_drop_reconstruct", _reconstruct, "STRUCT(flat DOUBLE[], channels DOUBLE[][])", True),
+    _steady("_drop_is_unusual", _is_unusual, "VARCHAR", function="drop_reconstruct"),
+    _steady("_drop_form", _form, "VARCHAR", function="drop_reconstruct"),
 ]

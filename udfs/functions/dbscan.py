@@ -1,44 +1,40 @@
 """`drop_dbscan`."""
 
+from contextlib import closing
 from typing import Any
 
 import pyarrow as pa
 
 from drop_sql import arguments
-from drop_sql.arithmetic import usable
 
-from ..runtime.background import in_background
-from ..runtime.binding import Asking
-from ..runtime.driver import staged
-from ..runtime.job import Job, Read, Work, result_udf
-from ..runtime.session import Statement
+from ..runtime.binding import Call
+from ..runtime.driver import Plan, drive, results
+from ..runtime.job import Job
 from ..sources.ids import ID, id_column
-from ..sources.indexes import room
-from .calls import searched
+from .target import Target
 
-_CLUSTERED = result_udf("_drop_clustered", f"id {ID}, cluster INTEGER, is_core BOOLEAN")
+_CLUSTERED = results("_drop_clustered", f"id {ID}, cluster INTEGER, is_core BOOLEAN")
 
 
-def plan(statement: Statement, model: Any, source: Any) -> Asking:
-    (found,) = yield from searched(statement, model, source, ordered=True, has_among=False)
+def plan(call: Call, model: Any, source: Any) -> str:
+    """A cluster for each row that has a series."""
+    target = Target.find(call, model, source, ordered=True)
+    scan = target.source.scan()
 
-    def work(given: dict[str, Any]) -> Work:
+    def work(job: Job) -> pa.Table:
         from drop_sql.search.dbscan import NOISE, dbscan  # with SciPy, which is slow to import
 
-        space, eps = found.space(given["exact"]), arguments.distance("eps", given["eps"])
-        min_samples = arguments.whole("min_samples", given["min_samples"], 1, 2**31)
-        yield Read("all", holder := found.holder(space))
-        rows, space_left = holder.held(), room(statement)
-        cluster, is_core = yield from in_background(
-            "drop_dbscan", lambda _: dbscan(space, rows.x, rows.ids, eps, min_samples, space_left)
-        )
-        columns = [id_column(rows.ids), pa.array(cluster, mask=cluster == NOISE), is_core]
-        return pa.table(columns, ["id", "cluster", "is_core"]).filter(usable(rows.x))
+        metric, eps = target.metric(job.given["exact"]), arguments.distance("eps", job.given["eps"])
+        min_samples = arguments.whole("min_samples", job.given["min_samples"], 1, 2**31)
+        with closing(target.hold(job, scan, metric)) as parts:
+            ids, cluster, is_core = dbscan(metric, parts, eps, min_samples)
+        columns = [id_column(ids), pa.array(cluster, mask=cluster == NOISE), is_core]
+        return pa.table(columns, ["id", "cluster", "is_core"])
 
-    job, stages = Job(statement, "drop_dbscan", work), [{"all": found.reader.all}]
-    sql = staged(statement, job, stages, "(FROM _drop_arguments)", _CLUSTERED)
-    return f"SELECT {found.reader.restored('id')} AS id, cluster, is_core FROM ({sql})"
+    options = {"eps": "_eps", "min_samples": "_min_samples", "exact": "_exact"}
+    sql = drive(call, Plan(work, [[scan]], _CLUSTERED, options, "_drop_arguments"))
+    return f"SELECT {target.source.restored('id')} AS id, cluster, is_core FROM ({sql})"
 
 
-PLANS = {"drop_dbscan": plan}
+PLANNERS = {"drop_dbscan": plan}
 UDFS = [_CLUSTERED]

@@ -1,103 +1,132 @@
-"""`drop_fit` and `drop_check`: the two functions that sample a source."""
+"""`drop_fit`, `drop_check` and `drop_compare`: the functions that sample a source."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
 
 from drop_sql import arguments
-from drop_sql.catalog import names, refits
-from drop_sql.catalog.columns import AS_FITTED
-from drop_sql.catalog.names import LEFT_OUT
+from drop_sql.catalog import refits
+from drop_sql.catalog.names import LEFT_OUT, model_name
 from drop_sql.catalog.record import Record
 from drop_sql.fitting.drift import check_source
-from drop_sql.fitting.options import Options
+from drop_sql.fitting.options import METHODS, Options
 from drop_sql.methods.fitting import fit_source
 
-from ..runtime.background import in_background
-from ..runtime.binding import Asking
-from ..runtime.driver import staged
-from ..runtime.job import Job, Work, result_udf
+from ..runtime.binding import Call
+from ..runtime.driver import Plan, drive, results
+from ..runtime.job import Job
 from ..runtime.session import Statement
 from ..runtime.udf import Udf
-from ..sources.reads import Reader
-from ..sources.relations import Name, look_up
+from ..sources.relations import source_named
+from ..sources.sampling import Sampling
+from ..sources.sizes import ReadSizes
 from ..sources.source import SqlSource
-from ..sources.source import stages as stages_of
 from ..storage import reading, writing
 from . import models
+from .target import Target
 
+CHECK_SEED = 2**30  # so that a check does not sample the rows that a fit saw
 
-def plan_fit(
-    statement: Statement, source: Any, series: Any, id: Any, model: Any, refit: Any, **settings: Any
-) -> Asking:
-    wanted = Name.typed("source", source)
-    name = names.model_name(source if model is None else model)
-    held = reading.shelf(statement, statement.database)
-    earlier = names.versions(held.catalog.entries, name)
-    last = writing.intact(statement, earlier[-1]) if earlier else None
-    options = Options(**_with_preparation(settings, last))
-    (relation,) = yield from look_up(statement, wanted)
-    reader = Reader(relation, *refits.columns(relation, last, series, id))
-    refit = arguments.flag("refit", refit)
-
-    def work(given: dict[str, Any]) -> Work:
-        origin = relation.origin(statement.database, reader.series, reader.id, given["text"])
-        present = refits.keepable(last, origin, refit)
-        fitted = yield from in_background(
-            "drop_fit",
-            lambda read: fit_source(SqlSource(read, given["rows"]), options, present),
-        )
-        if last and refits.is_kept(fitted, last):
-            return models.summary(replace(last, model=fitted), earlier[-1] not in held.unstored)
-        return Record(name, 0, origin, fitted)
-
-    stages = stages_of(reader, options.seed, options.normalize == "columns")
-    job = Job(statement, "drop_fit", work)
-    text = "current_query()" if relation.outside else "''"
-    return staged(statement, job, stages, f"{{'rows': {reader.count}, 'text': {text}}}")
-
-
-def _with_preparation(settings: dict[str, Any], last: Record | None) -> dict[str, Any]:
-    kept = refits.inherited(last)
-    left_out = {"normalize": None, "missing": None, "length": LEFT_OUT}
-    return settings | {name: kept[name] for name in kept if settings[name] == left_out[name]}
-
-
-def _store(statement: Statement, number: int) -> dict[str, Any]:
-    """Called for each row of the outer query, but stores once."""
-    with statement.lock:
-        job = statement.jobs[number]
-        job.require_finished()
-        if isinstance(job.result, Record):
-            job.result = models.summary(*writing.save(statement, job.result))
-        return job.result
-
-
-_CHECKED = result_udf(
-    "_drop_check", "tlb DOUBLE, tlb_low DOUBLE, tlb_high DOUBLE, target DOUBLE, holds BOOLEAN"
+_FITTED = results("_drop_fitted", "number BIGINT")
+_CHECKED = results(
+    "_drop_checked_tlb", "tlb DOUBLE, tlb_low DOUBLE, tlb_high DOUBLE, target DOUBLE, holds BOOLEAN"
+)
+_COMPARED = results(
+    "_drop_compared",
+    "method VARCHAR, k INTEGER, tlb DOUBLE, seconds DOUBLE, mse DOUBLE, knn_recall DOUBLE, "
+    "accuracy DOUBLE, raw_accuracy DOUBLE, rows_compared BIGINT, note VARCHAR",
 )
 
 
-def plan_check(statement: Statement, model: Any, source: Any) -> Asking:
-    entry, record = reading.find(statement, model)
-    name = Name.of_source(entry, record.origin, LEFT_OUT if source is None else source)
-    (relation,) = yield from look_up(statement, name)
-    series = relation.series_column(record.origin.series_column, remedy=AS_FITTED)
-    reader = Reader(relation, series, relation.find(record.origin.id_column or "id"))
+class _Fits(list[Callable[[], dict[str, Any]]]):
+    """For each of a statement's finished fits, what stores it and gives its summary."""
 
-    def work(given: dict[str, int]) -> Work:
-        subject = f"model '{record.name}' takes"
-        report = yield from in_background(
-            "drop_check",
-            lambda read: check_source(SqlSource(read, given["rows"]), record.model, subject),
-        )
+
+def plan_fit(
+    call: Call, source: Any, series: Any, id: Any, model: Any, refit: Any, **settings: Any
+) -> str:
+    """A query that fits and gives a number. The macro passes that to `_drop_store`, if it runs."""
+    statement, refit = call.statement, arguments.flag("refit", refit)
+    name = model_name(arguments.text("source", source) if model is None else model)
+    last = reading.newest(statement, reading.snapshot(statement, statement.database), name)
+    left_out = {"normalize": None, "missing": None, "length": LEFT_OUT}
+    inherited = {
+        key: old for key, old in refits.inherited(last).items() if settings[key] == left_out[key]
+    }
+    options, relation = Options(**settings | inherited), source_named(call, source)
+    series, id = refits.columns(relation, last, series, id)
+    origin = relation.origin(statement.database, series, id)
+    rows = SqlSource(relation, series, id, statement.session.state(ReadSizes))
+    sampling = Sampling(rows, options.seed, maps=options.normalize == "columns")
+
+    def work(job: Job) -> pa.Table:
+        fitted = fit_source(sampling.source(job), options, refits.keepable(last, origin, refit))
+
+        @cache  # it is called for each row of the outer query
+        def store() -> dict[str, Any]:
+            if last and refits.is_kept(fitted, last):
+                return models.summary(statement, replace(last, model=fitted))
+            return models.summary(
+                statement, writing.save(statement, Record(name, 0, origin, fitted))
+            )
+
+        with statement.lock:
+            (fits := statement.state(_Fits)).append(store)
+            return pa.table({"number": [len(fits) - 1]})
+
+    return drive(call, Plan(work, sampling.stages, _FITTED, sampling.options))
+
+
+def _store(statement: Statement, number: int) -> dict[str, Any]:
+    with statement.lock:
+        return statement.state(_Fits)[number]()
+
+
+def plan_check(call: Call, model: Any, source: Any) -> str:
+    """One row, with the model's TLB on today's rows."""
+    target = Target.find(
+        call, model, LEFT_OUT if source is None else source, needs_ids=False, ordered=True
+    )
+    sampling = Sampling(target.source, CHECK_SEED)
+
+    def work(job: Job) -> pa.Table:
+        report = check_source(sampling.source(job), target.record.model, target.subject)
         return pa.Table.from_pylist([report._asdict()])
 
-    job = Job(statement, "drop_check", work)
-    stages = stages_of(reader, seed=2**30)  # not the rows that a fit saw
-    return staged(statement, job, stages, f"{{'rows': {reader.count}}}", _CHECKED)
+    return drive(call, Plan(work, sampling.stages, _CHECKED, sampling.options))
 
 
-PLANS = {"drop_fit": plan_fit, "drop_check": plan_check}
-UDFS = [Udf("_drop_store", _store, f"STRUCT({models.SUMMARY})", function="drop_fit"), _CHECKED]
+def plan_compare(
+    call: Call, source: Any, series: Any, label: Any, methods: Any, neighbours: Any, **settings: Any
+) -> str:
+    """A row for each method."""
+    options, count = Options(**settings), arguments.whole("neighbours", neighbours, 1, 1_000)
+    methods = list(METHODS) if methods == LEFT_OUT else methods
+    if not (isinstance(methods, list) and methods):
+        raise arguments.refuse("methods", "a list such as ['drop', 'fft']", methods)
+    chosen = list(dict.fromkeys(arguments.choice("each method", name, METHODS) for name in methods))
+    relation, sizes = source_named(call, source), call.statement.session.state(ReadSizes)
+    label = None if label is None else relation.column("label", label)
+    rows = SqlSource(
+        relation, relation.series_column(series), relation.id_column(None), sizes, label=label
+    )
+    sampling = Sampling(rows, options.seed)
+
+    def work(job: Job) -> pa.Table:
+        from drop_sql.methods.comparison import compare  # with SciPy, which is slow to import
+
+        scores = compare(sampling.source(job), options, chosen, count)
+        notes = [score.note and score.note.spelled(" := ") for score in scores]
+        return pa.Table.from_pylist([s._asdict() | {"note": n} for s, n in zip(scores, notes)])
+
+    return drive(call, Plan(work, sampling.stages, _COMPARED, sampling.options))
+
+
+PLANNERS = {"drop_fit": plan_fit, "drop_check": plan_check, "drop_compare": plan_compare}
+UDFS = [
+    *(_FITTED, _CHECKED, _COMPARED),
+    Udf("_drop_store", _store, f"STRUCT({models.SUMMARY})", function="drop_fit"),
+]

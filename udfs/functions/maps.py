@@ -1,67 +1,123 @@
-"""`drop_embed`."""
+"""`drop_embed`, and `drop_embed_quality`, which measures a sample of a map's rows."""
 
-from functools import partial
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from drop_sql import arguments, extras, limits
+from drop_sql.errors import BadSource
+from drop_sql.series import Series
 from drop_sql.source import Batch
 
-from ..runtime.background import in_background
-from ..runtime.binding import Asking
-from ..runtime.driver import staged
-from ..runtime.job import Job, Read, Work, result_udf
-from ..runtime.session import Statement
-from ..sources.among import among_given
+from ..runtime.binding import Call
+from ..runtime.driver import Plan, drive, results
+from ..runtime.job import Job, Read
+from ..sources.among import Lists, number_in
 from ..sources.ids import ID, id_column
-from ..sources.indexes import room
-from ..sources.spill import Holder
-from .calls import Searched, searched
+from ..sources.relations import Name
+from .target import Target
 
 MOST_CLUSTERS = 1_000
+MEASURED = 4_096  # rows of a map
 
-_MAPPED = result_udf("_drop_mapped", f"id {ID}, x DOUBLE, y DOUBLE, cluster INTEGER, method TEXT")
-
-
-def plan(statement: Statement, model: Any, source: Any) -> Asking:
-    (found,) = yield from searched(statement, model, source, ordered=True)
-    reader, job = found.reader, Job(statement, "drop_embed", partial(_work, found))
-    options = (
-        f"(SELECT {{'method': _method, 'clusters': _clusters, 'among': {found.among}, "
-        f"'rows': least({reader.count}, len({reader.among_ids}))}} "
-        "FROM _drop_arguments, _drop_among)"
-    )
-    sql = staged(statement, job, [{"all": reader.all, "among": reader.among}], options, _MAPPED)
-    return f"SELECT {reader.restored('id')} AS id, x, y, cluster, method FROM ({sql})"
+_MAPPED = results("_drop_mapped", f"id {ID}, x DOUBLE, y DOUBLE, cluster INTEGER, method TEXT")
+_QUALITY = results("_drop_quality", "stress DOUBLE, spearman DOUBLE, entropy DOUBLE, pairs BIGINT")
 
 
-def _work(found: Searched, given: dict[str, Any]) -> Work:
-    extras.require("sklearn", "embed")
-    from drop_sql.embed import maps
+def plan_embed(call: Call, model: Any, source: Any) -> str:
+    """A place, and perhaps a cluster, for each row."""
+    target = Target.find(call, model, source, takes_among=True, ordered=True)
+    rows, metric = target.source, target.metric(exact=False)
+    read = rows.among(target.among) if target.among else rows.scan()
 
-    model, clusters = found.record.model, given["clusters"]
-    method = arguments.choice("method", given["method"], maps.METHODS)
-    if clusters is not None:
-        clusters = arguments.whole("clusters", clusters, 1, MOST_CLUSTERS)
-    remedy = "map some of the rows with among :=, or fit a smaller k"
-    limits.require("the map's input, rows × k,", given["rows"] * model.k, limits.SAMPLE, remedy)
+    def work(job: Job) -> pa.Table:
+        extras.require("sklearn", "embed")
+        from drop_sql.embed import maps
 
-    def reduced(batch: Batch) -> np.ndarray:
-        return model.reduce(batch.prepared(model.preparation, found.subject))
+        method = arguments.choice("method", job.given["method"], maps.METHODS)
+        if (clusters := job.given["clusters"]) is not None:
+            clusters = arguments.whole("clusters", clusters, 1, MOST_CLUSTERS)
+        count, number, keys = job.given["rows"], number_in(job.given), None
+        if number is not None:
+            count = min(count, len(keys := job.statement.state(Lists).keys([number])))
+        remedy = "map some of the rows with among :=, fit a smaller k, or raise memory_limit"
+        most = min(limits.SAMPLE, job.memory_limit // 16)  # two copies in float64
+        limits.require("the map's input, rows × k,", count * metric.d, most, remedy)
+        held, x = _gathered(job, read, lambda batch: target.points(metric, batch), metric.d, keys)
+        order = np.argsort(held.positions)
+        method, xy, cluster = maps.draw(x, order, method, clusters)
+        columns = {
+            "id": id_column(held.ids.take(order)),
+            **{name: pa.array(axis, mask=np.isnan(axis)) for name, axis in zip("xy", xy.T)},
+            "cluster": pa.array(cluster, mask=cluster < 0),
+            "method": pa.repeat(method, len(xy)),
+        }
+        return pa.table(columns)
 
-    holder = Holder(reduced, model.k, room(found.statement))
-    yield Read("among" if among_given(given["among"]) else "all", holder)
-    rows = holder.held()
-    order = np.argsort(rows.positions)
-    method, xy, cluster = yield from in_background(
-        "drop_embed", lambda _: maps.draw(rows.x, order, method, clusters)
-    )
-    x, y = (pa.array(axis, mask=np.isnan(axis)) for axis in xy.T)
-    columns = [id_column(rows.ids.take(order)), x, y, pa.array(cluster, mask=cluster < 0)]
-    return pa.table([*columns, pa.repeat(method, len(x))], ["id", "x", "y", "cluster", "method"])
+    options = {"method": "_method", "clusters": "_clusters", "among": "_among", "rows": rows.count}
+    sql = drive(call, Plan(work, [[read]], _MAPPED, options, "_drop_arguments"))
+    return f"SELECT {rows.restored('id')} AS id, x, y, cluster, method FROM ({sql})"
 
 
-PLANS = {"drop_embed": plan}
-UDFS = [_MAPPED]
+def plan_quality(call: Call, model: Any, embedding: Any, source: Any) -> str:
+    """One row of measures, from the same sample of ids for any map, however it is ordered."""
+    target = Target.find(call, model, source, [Name.typed("embedding", embedding)])
+    rows, (drawn,), metric = target.source, target.others, target.metric()
+    if lacking := [column for column in ("id", "x", "y") if not drawn.find(column)]:
+        raise BadSource(f"'{drawn.label}' has no column {lacking[0]}; a map needs id, x and y")
+    # As with `among`, text is cast and numbers are not: an id of 1.5 is not row 2's.
+    key = f"try_cast(_m.id AS {rows.ids.name})"
+    if "VARCHAR" not in (rows.ids.name, drawn.columns[drawn.column("id", "id")]):
+        key = f"CASE WHEN {key} = _m.id THEN {key} END"
+    order = "ORDER BY hash(_key) ASC, _key ASC"
+    sample = f"""SELECT _key, _point, dense_rank() OVER ({order}) AS _rank FROM (
+        SELECT {key} AS _key, [_m.x::DOUBLE, _m.y::DOUBLE] AS _point FROM {drawn.sql} AS _m
+        WHERE isfinite(_point[1]) AND isfinite(_point[2]) AND _key IN (SELECT _id FROM {rows.rows})
+        {order} LIMIT {MEASURED})"""
+    point = "_rank AS position, 0 AS id, _point AS series, NULL AS misfit, 0 AS label"
+    places = Read(lambda gate: f"SELECT {point} FROM _drop_sample, {gate.rows} WHERE _open")
+    joined = f"{rows.rows} JOIN _drop_sample ON _id = _key"
+    ranked = f"(SELECT _rank AS _position, _id, _series FROM {joined})"
+    series = Read(lambda gate: rows.select(f"{ranked}, {gate.rows} WHERE _open"))
+
+    def work(job: Job) -> pa.Table:
+        from drop_sql.embed.quality import measure  # with SciPy's statistics, slow to import
+
+        found = _gathered(job, places, lambda batch: batch.series.values.reshape(-1, 2).copy(), 2)
+        xy = _in_order(*found, drawn.label)
+        found = _gathered(job, series, lambda batch: target.points(metric, batch), metric.d)
+        quality = measure(_in_order(*found, rows.relation.label), xy)
+        types = [pa.float64()] * 3 + [pa.int64()]
+        return pa.Table.from_pylist([quality._asdict()], pa.schema(zip(quality._fields, types)))
+
+    sql = drive(call, Plan(work, [[places], [series]], _QUALITY, {"rows": "NULL"}))
+    return f"WITH _drop_sample AS MATERIALIZED ({sample}) FROM ({sql})"
+
+
+def _gathered(
+    job: Job, read: Read, points: Callable[[Batch], np.ndarray], d: int, keys: pa.Array = None
+) -> tuple[Batch, np.ndarray]:
+    """A read's rows, and their `points`, which have `d` columns."""
+    batches: list[Batch] = []
+
+    def keep(batch: Batch) -> None:
+        batches.append(replace(batch, series=Series.of(points(batch))))
+
+    job.read(read, keep, keys=keys)
+    held = Batch.joined(batches)
+    return held, held.series.values.reshape(-1, d)
+
+
+def _in_order(held: Batch, x: np.ndarray, label: str) -> np.ndarray:
+    """The points in the sample's order."""
+    ranks, order = np.unique(held.positions, return_index=True)
+    if len(ranks) < len(x):
+        raise BadSource(f"'{label}' has an id more than once; keep one row for each id")
+    return x[order]
+
+
+PLANNERS = {"drop_embed": plan_embed, "drop_embed_quality": plan_quality}
+UDFS = [_MAPPED, _QUALITY]

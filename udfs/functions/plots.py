@@ -8,21 +8,17 @@ import pyarrow as pa
 from drop_sql.series import Series, to_arrow
 from drop_sql.source import Batch
 
-from ..runtime.binding import Asking
+from ..runtime.binding import Call
 from ..runtime.session import Statement
 from ..runtime.udf import Udf
-from ..sources.reads import Reader
-from ..sources.relations import Name, look_up
 from ..storage import reading
+from .target import Target
 
 
-def plan_rows(statement: Statement, model: Any, source: Any) -> Asking:
+def plan_rows(call: Call, model: Any, source: Any) -> str:
     """`id, series` of a model's source, whatever its columns are called."""
-    entry, record = reading.find(statement, model)
-    (relation,) = yield from look_up(statement, Name.of_source(entry, record.origin, source))
-    series, id = relation.as_fitted(record.origin)
-    reader = Reader(relation, series, id, ordered=False)
-    return f"SELECT _id AS id, _series AS series FROM {reader.rows}"
+    rows = Target.find(call, model, source, needs_ids=False).source.rows
+    return f"SELECT _id AS id, _series AS series FROM {rows}"
 
 
 def _prepare(statement: Statement, series: pa.Array, refs: pa.Array) -> pa.Array:
@@ -38,7 +34,7 @@ def _version(statement: Statement, ref: str | None) -> dict[str, Any]:
     return {"ref": record.ref, "target": record.model.target}
 
 
-PLANS = {"plot": plan_rows}
+PLANNERS = {"plot": plan_rows}
 UDFS = [
     Udf("_drop_prepare", _prepare, "DOUBLE[]", arrow=True, function="plot"),
     Udf("_drop_version", _version, "STRUCT(ref VARCHAR, target DOUBLE)", function="plot"),

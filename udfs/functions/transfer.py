@@ -6,17 +6,22 @@ from typing import Any
 
 from drop_sql.catalog import exports, names
 from drop_sql.catalog.names import LEFT_OUT, folded
+from drop_sql.catalog.record import Record
 from drop_sql.errors import BadArgument
 
 from ..runtime.session import Statement
-from ..runtime.udf import Udf, once
+from ..runtime.udf import Udf
 from ..storage import reading, writing
-from . import models
+from .models import SUMMARY, once, summary
+
+
+class _Exported(dict[Path, Record]):
+    """The files that a statement has written."""
 
 
 def _export(statement: Statement, ref: str | None, path: str | None) -> dict[str, Any]:
     file, (_, record) = _permitted(statement, path), reading.find(statement, ref)
-    if statement.memo.setdefault(("export", file), record) is not record:
+    if statement.state(_Exported).setdefault(file, record) is not record:
         raise BadArgument(f"two models would go to '{file}'; give each a path of its own")
     exports.write(record, file)
     return {"ref": record.ref, "path": str(file)}
@@ -32,7 +37,7 @@ def _import(statement: Statement, path: str | None, model: str | None) -> dict[s
     schemas = {folded(schema) for (schema,) in found}
     record = exports.rehomed(exported, lambda schema: folded(schema) in schemas, "main")
     saved = writing.save(statement, replace(record, name=name))
-    return models.summary(*saved) | {"exported_as": exported.ref}
+    return summary(statement, saved) | {"exported_as": exported.ref}
 
 
 def _permitted(statement: Statement, path: str | None) -> Path:
@@ -45,5 +50,5 @@ def _permitted(statement: Statement, path: str | None) -> Path:
 
 UDFS = [
     Udf("_drop_export", once(_export), "STRUCT(ref VARCHAR, path VARCHAR)"),
-    Udf("_drop_import", once(_import), f"STRUCT({models.SUMMARY}, exported_as VARCHAR)"),
+    Udf("_drop_import", once(_import), f"STRUCT({SUMMARY}, exported_as VARCHAR)"),
 ]

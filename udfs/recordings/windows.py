@@ -4,39 +4,10 @@ A list aggregate over a window frame builds a list for every sample, whatever th
 samples are gathered into blocks once, and each window is a slice of a block.
 """
 
-from typing import Any
-
-from drop_sql import arguments, limits
-
-from ..runtime.binding import Asking
-from ..runtime.session import Statement
-from ..sources.relations import Name, look_up
 from . import samples
-from .recording import Recording, Span
+from .recording import Recording
 
 RECORDING = 10**10  # ids from one recording's first window to the next's
-
-
-def plan(
-    statement: Statement,
-    source: Any,
-    value: Any,
-    time: Any,
-    length: Any,
-    step: Any,
-    per: Any,
-    # The macro that an earlier release stored in a database does not pass these two.
-    max_gap: Span | None = None,
-    every: Span | None = None,
-) -> Asking:
-    """Check the arguments of one call of `drop_windows`, and write its SQL."""
-    length = arguments.whole("length", length, 1, limits.LENGTH)
-    step = arguments.whole("step", step, 1, 2**31)
-    (relation,) = yield from look_up(statement, Name.typed("source", source))
-    recording = Recording.checked(relation, value, time, per, max_gap, every)
-    size = length * len(recording.values)
-    limits.require("length × channels", size, limits.LENGTH, "lower length or name fewer columns")
-    return cut(recording, length, step)
 
 
 def cut(recording: Recording, length: int, step: int, block: int = 32) -> str:
@@ -95,6 +66,3 @@ def cut(recording: Recording, length: int, step: int, block: int = 32) -> str:
         FROM (SELECT first, per, {each("{}")}, unnest(range(size)) AS i,
                      unnest(starts[:size]) AS start, unnest(stops) AS stop
               FROM _drop_spaced)"""
-
-
-PLANS = {"drop_windows": plan}

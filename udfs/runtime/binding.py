@@ -1,74 +1,114 @@
-"""Bind time: each public function's plan writes the SQL that stands for one call of it."""
+"""Bind time: a public function's planner writes the SQL that stands for one call of it.
+
+A UDF cannot use the connection that called it, so a planner that wants to know something, such as
+a source's columns, has the SQL around it find out. The planner is plain code: where it asks what is
+not yet known, it is abandoned, and run again from the top once the answer is there.
+"""
 
 import json
-from collections.abc import Callable, Generator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from . import quoting
-from .job import checked
 from .session import Statement
 from .udf import Udf, blaming
 
-
-class Probe(NamedTuple):
-    """Asks for the types of these expressions where the call stands, and so with its CTEs."""
-
-    expressions: list[str]
+# Takes a `Call` and the macro's arguments by name, and gives SQL.
+Planner = Callable[..., str]
 
 
-# Yields statements to bind in the caller's connection and is sent their plans. It may then yield a
-# probe, and is sent the types.
-Asking = Generator[list[str] | Probe, Any, Any]
-# Takes the statement and the macro's arguments by name; gives SQL, after asking if it needs to.
-Plan = Callable[..., Asking | str]
+class _Unanswered(Exception):
+    def __init__(self, questions: list[str]) -> None:
+        self.questions = questions
 
 
-def planners(plans: Mapping[str, Plan]) -> list[Udf]:
-    """The UDFs of the macro `_drop_sql`. A statement binds on one thread, call by call."""
+@dataclass
+class Call:
+    """One call of a public function, while it is bound. It may ask each kind of question once."""
 
-    def ask(statement: Statement, function: str, arguments: str) -> Any:
-        with blaming(function):
-            plan = plans[function](statement, **json.loads(arguments))
-            questions = [] if isinstance(plan, str) else next(plan)
-        # A stack, as a question may bind a view that calls us in turn.
-        statement.memo.setdefault("plans", []).append((function, plan))
+    statement: Statement
+    function: str
+    planner: Planner
+    arguments: dict[str, Any]
+    plans: list[dict[str, Any]] | None = None
+    types: list[str] | None = None
+    sql: str | None = None
+
+    def plans_of(self, statements: list[str]) -> list[dict[str, Any]]:
+        """DuckDB's plan, or error, for each statement, bound in the caller's connection."""
+        if self.plans is None:
+            raise _Unanswered(statements)
+        return self.plans
+
+    def types_of(self, expressions: list[str]) -> list[str]:
+        """The type of each expression where the call stands, and so with the CTEs in its scope."""
+        if self.types is None and expressions:
+            raise _Unanswered(expressions)
+        return self.types or []
+
+    def attempt(self) -> list[str]:
+        """Run the planner. Gives its open questions, or none once it has written `sql`."""
+        try:
+            with blaming(self.function):
+                self.sql = self.sql or self.planner(self, **self.arguments)
+        except _Unanswered as unanswered:
+            return unanswered.questions
+        return []
+
+
+@dataclass
+class _Open:
+    """The calls that are being bound: a stack, as a question may bind a view that calls us."""
+
+    calls: list[Call] = field(default_factory=list)
+
+
+def udfs(planners: Mapping[str, Planner]) -> list[Udf]:
+    """The UDFs behind the macro `_drop_sql`, for the functions that have these planners."""
+
+    def ask(statement: Statement, function: str, arguments: str) -> list[str]:
+        call = Call(statement, function, planners[function], json.loads(arguments))
+        questions = call.attempt()
+        statement.state(_Open).calls.append(call)
         return questions
-
-    def write(statement: Statement, answers: list[str] | None) -> str | None:
-        return None if answers is None else _resume(statement, list(map(json.loads, answers)))
-
-    def seen(statement: Statement, types: list[str]) -> str:
-        statement.memo["types"] = types
-        return "ok"
-
-    def probed(statement: Statement) -> str:
-        return _resume(statement, statement.memo.pop("types"))
 
     return [
         Udf("_drop_ask", ask, "VARCHAR[]"),
-        Udf("_drop_write", write, "VARCHAR"),
-        Udf("_drop_seen", seen, "VARCHAR", pure=True),
-        Udf("_drop_probed", probed, "VARCHAR"),
+        Udf("_drop_write", _write, "VARCHAR"),
+        _SEE,
+        _FINISH,
     ]
 
 
-def _resume(statement: Statement, answers: list[Any]) -> str:
-    function, plan = statement.memo["plans"].pop()
-    if isinstance(plan, str):
-        return plan
-    try:
-        with blaming(function):
-            probe = plan.send(answers)
-    except StopIteration as finished:
-        return finished.value
-    statement.memo["plans"].append((function, plan))
-    # DuckDB binds the first branch first, computes the key of struct_extract as it does, and then
-    # drops that branch for being empty.
-    types = ", ".join(f"typeof([{expression}])" for expression in probe.expressions)
-    seen = (
-        f"struct_extract({{'ok': 0}}, _drop_seen({quoting.literal(statement.caller)}, [{types}]))"
-    )
+def _write(statement: Statement, plans: list[str] | None) -> str | None:
+    if plans is None:  # `ask` has failed
+        return None
+    calls = statement.state(_Open).calls
+    call = calls.pop()
+    call.plans = list(map(json.loads, plans))
+    if not (expressions := call.attempt()):
+        return call.sql
+    calls.append(call)
+    # DuckDB binds the first branch first, and computes the key of struct_extract as it does. It
+    # then drops that branch for being empty. Unlike a NULL, a list of one always has a type.
+    types = ", ".join(f"typeof([{expression}])" for expression in expressions)
+    seen = f"struct_extract({{'ok': 0}}, {_SEE.call(statement, f'[{types}]')})"
     return (
         f"SELECT * EXCLUDE (_drop_seen) FROM (SELECT {seen} AS _drop_seen WHERE false "
-        f"UNION ALL BY NAME FROM query({checked(statement, '_drop_probed')}))"
+        f"UNION ALL BY NAME FROM query({_FINISH.call(statement)}))"
     )
+
+
+def _see(statement: Statement, types: list[str]) -> str:
+    statement.state(_Open).calls[-1].types = [type.removesuffix("[]") for type in types]
+    return "ok"
+
+
+def _finish(statement: Statement) -> str | None:
+    call = statement.state(_Open).calls.pop()
+    call.attempt()
+    return call.sql
+
+
+_SEE = Udf("_drop_see", _see, "VARCHAR", pure=True)
+_FINISH = Udf("_drop_finish", _finish, "VARCHAR")

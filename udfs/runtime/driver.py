@@ -1,88 +1,232 @@
-"""The SQL that drives a job through its reads, a stage after another."""
+"""The SQL that runs a job, and the UDFs through which the two talk.
+
+A plan lists every read that its job might want, in stages. The SQL submits the arguments, and then
+for each stage polls the job in a recursive CTE until it wants a read, and makes that read if the
+stage has it. A last recursion takes the results piece by piece. Polling is where DuckDB notices an
+interrupt. One loop over all reads would be shorter, but DuckDB scans on one thread in a recursion.
+"""
 
 import json
+import weakref
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 
+import numpy as np
 import pyarrow as pa
 
-from ..sources.reads import NO_ROW
-from . import quoting
-from .job import Job, checked
+from drop_sql.series import Series
+from drop_sql.source import Batch
+from drop_sql.threads import CORES
+
+from . import interrupts, quoting
+from .binding import Call
+from .job import Gate, Job, Read
 from .session import Statement
-from .udf import Udf
+from .udf import Udf, as_lists, blaming, rows_type
 
-# From SQL for "the job wants this read" to a SELECT of the columns that `Reader` gives.
-ReadSql = Callable[[str], str]
+WAIT, NO_READ = -1, 0  # what a poll gives, if not the number of a read
 
 
-def staged(
-    statement: Statement,
-    job: Job,
-    stages: Sequence[Mapping[str, ReadSql]],
-    options: str = "NULL",
-    result: Udf | None = None,
-) -> str:
-    """SQL that runs `job` and gives the rows of its `result`, or else the job's number.
+@dataclass(frozen=True)
+class Plan:
+    """All that the driver needs to know of one call."""
 
-    `options` is an expression for a STRUCT, which the job starts with as a dict. The job may want
-    one read of each stage, in their order. Between reads a recursion polls it, which is where
-    DuckDB notices an interrupt.
-    """
-    number, last = job.number, "_drop_0"
-    opened = checked(statement, "_drop_open", number, f"to_json({options})::VARCHAR")
-    ctes = [f"_drop_0(want) AS MATERIALIZED (SELECT {opened})"]
-    for stage, reads in enumerate(stages, 1):
-        union = " UNION ALL ".join(
-            read(f"(SELECT bool_or(want = {quoting.literal(kind)}) FROM {last})")
-            for kind, read in reads.items()
-        )
-        kinds = quoting.literal(" ".join(reads))
-        feed = checked(statement, "_drop_feed", number, "position, id, series, misfit")
-        step = checked(statement, "_drop_step", number, kinds, "count(*)")
-        poll = checked(statement, "_drop_step", number, "'wait'", 0)
-        last = f"_drop_{stage}"
+    work: Callable[[Job], pa.Table]
+    stages: Sequence[Sequence[Read]]  # the job may ask for one read of each, in this order
+    result: Udf  # see `results`
+    options: Mapping[str, str]  # SQL for each value that the job finds in its `options`
+    arguments: str = "(SELECT 1)"  # the relation that this SQL reads, with a row for each caller
+    query: str = "NULL"  # SQL for each caller's series
+
+
+@dataclass(eq=False)
+class _Run:
+    """A plan in a statement, and its job."""
+
+    function: str
+    plan: Plan
+    statement: Statement
+    job: Job | None = None
+
+    def stop(self) -> None:
+        self.statement.running.discard(self.stop)
+        if job := self.job:
+            job.cancel()
+        interrupts.restore()
+
+    def started(self, stage: int) -> Job:
+        """The job, which is started or told that the reads before `stage` are done."""
+        assert self.job
+        job, later = self.job, [read for reads in self.plan.stages[stage:] for read in reads]
+        with job.changed:
+            if job.thread is None:
+                job.start(self.plan.work)
+            elif job.request and job.request.begun and job.request.read not in later:
+                job.request = None
+                job.changed.notify_all()
+        return job
+
+
+@dataclass
+class _Runs:
+    all: list[_Run] = field(default_factory=list)
+
+
+def drive(call: Call, plan: Plan) -> str:
+    """The SELECT that runs `plan` and gives its result's rows."""
+    statement, runs = call.statement, call.statement.state(_Runs).all
+    number = len(runs)
+    runs.append(_Run(call.function, plan, statement))
+    statement.running.add(runs[number].stop)
+    options = ", ".join(f"'{name}': {sql}" for name, sql in plan.options.items())
+    limit = "try(parse_formatted_bytes(current_setting('memory_limit')))"
+    settings = f"[current_setting('threads'), {limit}]::BIGINT[]"
+    leased = f"{number} + (SELECT min(n) FROM _drop_lease)"
+    submit = _SUBMIT.call(statement, leased, f"to_json({{{options}}})::TEXT", plan.query, settings)
+    lease = f"{_LEASE.name}({quoting.literal(statement.caller)}, {number} + n)"
+    ctes = [
+        "_drop_lease(n) AS MATERIALIZED (SELECT 0::BIGINT "
+        f"UNION ALL SELECT n + {lease} FROM _drop_lease WHERE n = 0)"
+    ]
+    slots = f"SELECT {submit} AS slot FROM {plan.arguments}"
+    for stage, reads in enumerate(plan.stages):
+        name, poll = f"_drop_{stage}", _POLL.call(statement, number, stage, "slot")
         ctes.append(
-            f"{last}(want) AS MATERIALIZED (SELECT {step} FROM ({union}) WHERE {feed} "
-            f"UNION ALL SELECT {poll} FROM {last} WHERE want = 'wait')"
+            f"{name}(slot, read) AS MATERIALIZED (SELECT slot, {WAIT} FROM ({slots}) "
+            f"UNION ALL SELECT slot, {poll} FROM {name} WHERE read = {WAIT})"
         )
-    final = f"{number} + 0 * count(*)"
-    if result:
-        final = f"unnest({checked(statement, result.name, number, 'count(*)')}, max_depth := 2)"
-    return f"WITH RECURSIVE {', '.join(ctes)} SELECT {final} FROM {last}"
+        # The first caller has the reads made for all.
+        gate = f"(SELECT read = {{}} AS _open FROM {name} WHERE slot = 0 AND read <> {WAIT})"
+        union = " UNION ALL ".join(
+            read.sql(Gate(statement, number, gate.format(n))) for n, read in enumerate(reads, 1)
+        )
+        feed = _FEED.call(statement, number, "position, id, series, misfit, label")
+        # No row passes `feed`. Adding their count makes the next step wait for the read.
+        fed = f"(SELECT count(*) AS fed FROM ({union}) WHERE {feed})"
+        slots = f"SELECT slot + fed AS slot FROM {name}, {fed} WHERE read <> {WAIT}"
+    take = plan.result.call(statement, number, "slot")
+    ctes.append(
+        f"_drop_result(slot, piece) AS (SELECT slot, (true, NULL)::{plan.result.returns} "
+        f"FROM ({slots}) UNION ALL SELECT slot, {take} FROM _drop_result WHERE piece.more)"
+    )
+    rows = "SELECT unnest(piece.rows, max_depth := 2) FROM _drop_result"
+    return f"WITH RECURSIVE {', '.join(ctes)} {rows}"
 
 
-def wanted_rowids(statement: Statement, job: Job, gate: str) -> str:
-    """A SELECT of the rowids of the job's current read."""
-    return f"SELECT unnest({checked(statement, '_drop_rowids', job.number, gate)})"
+def results(name: str, columns: str) -> Udf:
+    """The UDF that hands over the results of a job whose tables have these columns."""
+    return Udf(name, _take, f"STRUCT(more BOOLEAN, rows {rows_type(columns)})", arrow=True)
 
 
-def _want(job: Job) -> str:
-    return job.wanted.kind if job.wanted else "done"
+def job_of(statement: Statement, plan: int) -> Job:
+    """For a read's own UDFs: the job that is running a `Gate`'s plan."""
+    job = statement.state(_Runs).all[plan].job
+    assert job
+    return job
 
 
-def _open(statement: Statement, number: int, options: str | None) -> str:
-    job = statement.jobs[number]
-    job.open(json.loads(options or "{}"))
-    while _want(job) == "wait":  # the first stage cannot poll
-        job.advance()
-    return _want(job)
+def _run(statement: Statement, plans: pa.Array) -> _Run:
+    return statement.state(_Runs).all[plans[0].as_py()]
 
 
-def _step(statement: Statement, number: int, served: str, _after: int) -> str:
-    job = statement.jobs[number]
-    if _want(job) in served.split():
-        job.advance()
-    return _want(job)
+def _lease(statement: Statement, plans: pa.Array) -> pa.Array:
+    """A buffer whose release stops the job.
+
+    DuckDB does not tell a UDF that its statement has ended or was interrupted. But it uses a UDF's
+    result without a copy, and keeps that of a recursion's last step until it destroys the plan.
+    """
+    weakref.finalize(ones := np.ones(len(plans), np.int64), _run(statement, plans).stop)
+    return pa.array(ones)
 
 
-def _rowids(statement: Statement, numbers: pa.Array, gate: pa.Array) -> pa.Array:
-    wanted = statement.jobs[numbers[0].as_py()].wanted
-    rowids = pa.array(wanted.rowids if gate[0].as_py() else [NO_ROW], pa.int64())
-    return pa.ListArray.from_arrays([0, len(rowids)], rowids)
+def _submit(
+    statement: Statement, plans: pa.Array, options: pa.Array, queries: pa.Array, settings: pa.Array
+) -> pa.Array:
+    """Add callers to the job, and give each its slot."""
+    run, parsed = _run(statement, plans), cache(json.loads)
+    with statement.lock, blaming(run.function):
+        if run.job is None or run.job.thread:  # a user's recursion may run the same call again
+            cores, limit = settings[0].as_py()
+            run.job = Job(statement, run.function, min(cores, CORES), limit or 2**62)
+            statement.running.add(run.stop)
+        first = len(run.job.options)
+        run.job.queries.append(Series.of(queries))
+        run.job.options += map(parsed, options.to_pylist())
+    return pa.array(np.arange(first, first + len(plans)))
 
 
-UDFS = [
-    Udf("_drop_open", _open, "VARCHAR"),
-    Udf("_drop_step", _step, "VARCHAR"),
-    Udf("_drop_rowids", _rowids, "BIGINT[]", arrow=True),
-]
+def _poll(statement: Statement, plans: pa.Array, stages: pa.Array, slots: pa.Array) -> pa.Array:
+    """For the first caller, the number of the read that the job wants in this stage."""
+    run, stage, first = _run(statement, plans), stages[0].as_py(), slots.to_numpy() == 0
+    wanted = NO_READ
+    if first.any():
+        job, reads = run.started(stage), run.plan.stages[stage]
+        with blaming(run.function):
+            if not job.poll(lambda: job.request or job.piece):
+                wanted = WAIT
+            elif job.request and job.request.read in reads:
+                wanted, job.request.begun = reads.index(job.request.read) + 1, True
+    return pa.array(np.where(first, wanted, NO_READ).astype(np.int32))
+
+
+def _feed(
+    statement: Statement,
+    plans: pa.Array,
+    positions: pa.Array,
+    ids: pa.Array,
+    series: pa.Array,
+    misfits: pa.Array,
+    labels: pa.Array,
+) -> pa.Array:
+    """Hand a read's rows to the job. All false, so that the rows go no further."""
+    run = _run(statement, plans)
+    assert run.job
+    with blaming(run.function):
+        rows = Series.of(series)
+        if misfits.null_count < len(misfits):  # those of another length than the column `series`
+            late = misfits.is_valid().to_numpy(zero_copy_only=False)
+            both = Series.joined([rows, Series.of(misfits)])
+            rows = both.take(np.arange(len(rows)) + late * len(rows))
+        run.job.feed(Batch(positions.to_numpy(), rows, _plain(ids), _plain(labels)))
+    return pa.array(np.zeros(len(plans), bool))
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    """Few of Arrow's functions take the views that produce_arrow_string_view makes."""
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
+def _take(statement: Statement, plans: pa.Array, slots: pa.Array) -> pa.Array:
+    """For each caller, its rows of the piece that is ready, if any, and whether to ask again."""
+    run = _run(statement, plans)
+    job = run.started(len(run.plan.stages))
+    with blaming(run.function):
+        job.poll(lambda: job.piece or job.request)
+    if job.request and not job.piece:
+        raise RuntimeError(f"{run.function} wants a read that its plan does not have at this stage")
+    if not (piece := job.piece):
+        return pa.StructArray.from_arrays(
+            [pa.repeat(True, len(slots)), pa.nulls(len(slots))], ["more", "rows"]
+        )
+    table, offsets = piece.table, np.array([0, len(piece.table)])
+    if "slot" in table.column_names:
+        offsets = np.searchsorted(table["slot"].to_numpy(), np.arange(len(job.options) + 1))
+        table = table.drop_columns("slot")
+    rows = as_lists(table, offsets)
+    with job.changed:
+        piece.untaken -= len(slots)
+        if not piece.untaken:
+            job.piece = None
+            job.changed.notify_all()
+    mine = rows if len(rows) == 1 else rows.take(slots)
+    return pa.StructArray.from_arrays(
+        [pa.repeat(not piece.last, len(slots)), mine], ["more", "rows"]
+    )
+
+
+_LEASE = Udf("_drop_lease", _lease, "BIGINT", arrow=True)
+_SUBMIT = Udf("_drop_submit", _submit, "BIGINT", arrow=True)
+_POLL = Udf("_drop_poll", _poll, "INTEGER", arrow=True)
+_FEED = Udf("_drop_feed", _feed, "BOOLEAN", arrow=True)
+UDFS = [_LEASE, _SUBMIT, _POLL, _FEED]

@@ -1,133 +1,200 @@
-"""Run time: a job is a generator in Python that has the statement's own SQL read rows for it.
+"""Run time: a job is plain, blocking code on a thread of its own.
 
-Only that SQL sees what the caller sees. So a plan lays out every read that its job might want,
-each behind a gate, and the job opens the gates one by one.
+Only the caller's own statement sees what the caller sees, so that statement reads the rows. A job
+asks for one of its plan's reads and waits. The SQL that `driver` writes polls the job, makes the
+read, feeds it the rows, and in the end takes its results.
 """
 
+import atexit
 import threading
-from collections.abc import Callable, Generator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
+from drop_sql import threads
 from drop_sql.errors import BadArgument
-from drop_sql.search.scan import Scan
 from drop_sql.series import Series
 from drop_sql.source import Batch
-from drop_sql.threads import one_blas_thread
 
-from . import quoting
+from .progress import Progress
 from .session import Statement
-from .udf import Udf, blaming, nested, rows_type
+
+POLL = 0.1  # seconds between chances for DuckDB to notice an interrupt
+SHARE = 4  # a job may use memory_limit / SHARE beside DuckDB, and so may all indexes together
 
 Sink = Callable[[Batch], None]  # gets rows in no order, from several threads at once
 
 
-class Read(NamedTuple):
-    kind: str  # the name of one of the plan's reads
+@dataclass(frozen=True)
+class Gate:
+    """What a read's SQL knows of its job. `rows` has one row, whose `_open` says to read."""
+
+    statement: Statement
+    plan: int
+    rows: str
+
+
+@dataclass(frozen=True, eq=False)
+class Read:
+    """A SELECT of `position, id, series, misfit, label` with no rows unless its gate opens."""
+
+    sql: Callable[[Gate], str]
+
+
+@dataclass
+class Request:
+    """A read that a job is waiting for."""
+
+    read: Read
     sink: Sink
-    rowids: np.ndarray | None = None
-    lone: Scan | None = None  # of one query, so that the SQL may drop rows beyond its reach
+    keys: pa.Array | None = None  # for a read that picks rows: their rowids, their ids or a query
+    radius: Callable[[], float | None] = lambda: None  # rows further from that query may be dropped
+    begun: bool = False
 
 
-WAIT = Read("wait", lambda _: None)  # nothing to read, but DuckDB may be interrupted meanwhile
-Work = Generator[Read, None, Any]
+@dataclass
+class Piece:
+    """Some of a job's results. With several callers, a sorted column `slot` says whose each is."""
+
+    table: pa.Table
+    last: bool
+    untaken: int  # by this many callers
 
 
+@dataclass(eq=False)
 class Job:
-    def __init__(self, statement: Statement, function: str, start: Callable[..., Work]) -> None:
-        self.function, self.start = function, start
-        self.wanted: Read | None = None
-        self.result: Any = None
-        self._work: Work | None = None
-        self._lock = threading.Lock()
-        with statement.lock:
-            self.number = len(statement.jobs)
-            statement.jobs.append(self)
+    """The work of one call. Under a lateral join it has many callers, each with its `slot`."""
+
+    statement: Statement
+    function: str
+    cores: int
+    memory_limit: int
+    options: list[dict[str, Any]] = field(default_factory=list)  # for each slot
+    queries: list[Series] = field(default_factory=list)  # in batches, a series for each slot
+    request: Request | None = None
+    piece: Piece | None = None
+
+    def __post_init__(self) -> None:
+        self.progress, self.changed = Progress(self.function), threading.Condition()
+        self.thread: threading.Thread | None = None
+        self._error: BaseException | None = None
+        self._cancelled = False
+
+    # For the work.
 
     @property
-    def running(self) -> bool:
-        return self.wanted is not None
+    def room(self) -> int:
+        """The bytes that the job may hold."""
+        return self.memory_limit // SHARE
 
-    def open(self, *arguments: Any) -> None:
-        with blaming(self.function):
-            if self.running:
-                raise BadArgument("its arguments cannot vary from row to row; pass constants")
-            self._work = self.start(*arguments)
-        self.advance()
+    @property
+    def given(self) -> dict[str, Any]:
+        """The options of a function that takes no lateral columns."""
+        if len(self.options) > 1:
+            raise BadArgument("its arguments cannot vary from row to row; pass constants")
+        return self.options[0]
 
-    def advance(self) -> None:
-        """The wanted read is done: run on to the next, or to the result."""
-        with self._lock, blaming(self.function), one_blas_thread():
-            if self._work is None:
-                return
-            self.wanted = None
+    def read(self, read: Read, sink: Sink, **details: Any) -> None:
+        """Have the statement feed `sink` all the rows of `read`. `details` are a `Request`'s."""
+        self.progress.done = None
+        with self.changed:
+            self.request = Request(read, sink, **details)
+            self.changed.notify_all()
+        while not self._wait(lambda: self.request is None):
+            self.progress.show()
+
+    def emit(self, table: pa.Table, last: bool = False) -> None:
+        """Hand over some results, once the statement has taken the ones before."""
+        while not self._wait(lambda: self.piece is None):
+            self.progress.clear()  # the statement is waiting for its own reader
+        if last:
+            self.progress.clear(for_good=True)
+        with self.changed:
+            self.piece = Piece(table, last, len(self.options))
+            self.changed.notify_all()
+
+    def pulse(self, done: float | None) -> None:
+        """Note progress, and stop the work if its statement is over."""
+        if self._cancelled or self.statement.interrupted:
+            raise _Cancelled
+        if done is not None:
+            self.progress.done = done
+
+    # For the driver.
+
+    def start(self, work: Callable[["Job"], pa.Table]) -> None:
+        """Run `work`, whose result is the last piece."""
+
+        def run() -> None:
+            threads.cores.set(self.cores)
+            threads.watcher.set(self.pulse)
             try:
-                self.wanted = next(self._work)
-            except StopIteration as finished:
-                self._work, self.result = None, finished.value
+                with threads.one_blas_thread():
+                    table = work(self)
+                self.emit(table, last=True)
+            except BaseException as error:
+                with self.changed:
+                    # The traceback would keep the work's arrays alive.
+                    self._error = error.with_traceback(None)
+                    self.changed.notify_all()
+            finally:
+                self.progress.clear(for_good=True)
+                _alive.discard(self)
 
-    def require_finished(self) -> None:
-        """A job that wanted a read which its plan lacks must not pass for one with no result."""
-        if self.wanted:
-            raise RuntimeError(f"{self.function} could not make the read '{self.wanted.kind}'")
+        self.thread = threading.Thread(target=run, name=self.function, daemon=True)
+        _alive.add(self)
+        self.thread.start()
 
-    def abandon(self) -> None:
-        """Dropping the generator closes it."""
-        self._work = self.wanted = self.result = None
+    def poll(self, ready: Callable[[], object]) -> bool:
+        """Wait a moment for `ready()`, and raise the work's error if it has failed."""
+        with self.changed:
+            found = self.changed.wait_for(lambda: ready() or self._error, POLL)
+            if self._error:
+                raise self._error
+        if not found:
+            self.progress.show()
+        return bool(found)
 
+    def feed(self, batch: Batch) -> None:
+        """Run the request's sink on this thread, which is one of DuckDB's and starts no more."""
+        cores, watcher = threads.cores.set(1), threads.watcher.set(lambda _: self.pulse(None))
+        try:
+            with threads.one_blas_thread():
+                if request := self.request:
+                    request.sink(batch)
+        finally:
+            threads.cores.reset(cores)
+            threads.watcher.reset(watcher)
 
-def checked(statement: Statement, udf: str, *arguments: object) -> str:
-    """SQL that calls one of our UDFs on behalf of `statement`."""
-    caller = quoting.literal(statement.caller)
-    call = f"{udf}({', '.join(map(str, (caller, *arguments)))})"
-    return f"coalesce({call}, error(_drop_failure({caller})))"
+    def cancel(self) -> None:
+        """Make the work stop at its next pulse, and drop what it was given."""
+        self.progress.clear(for_good=True)
+        with self.changed:
+            self._cancelled, self.piece, self.queries = True, None, []
+            self.changed.notify_all()
 
-
-def _feed(
-    statement: Statement,
-    jobs: pa.Array,
-    positions: pa.Array,
-    ids: pa.Array,
-    series: pa.Array,
-    misfits: pa.Array,
-) -> pa.Array:
-    """Hand rows to their jobs. All false, so that the rows go no further."""
-    numbers = jobs.to_numpy()
-    ids, *labels = map(_plain, ids.flatten() if pa.types.is_struct(ids.type) else [ids])
-    rows = Series.of(series) if misfits.null_count == len(misfits) else _merged(series, misfits)
-    batch = Batch(positions.to_numpy(), rows, ids, *labels)
-    for number in numbers[:1] if (numbers == numbers[0]).all() else np.unique(numbers):
-        job, mine = statement.jobs[number], numbers == number
-        if wanted := job.wanted:
-            with blaming(job.function), one_blas_thread():
-                wanted.sink(batch if mine.all() else batch.take(np.flatnonzero(mine)))
-    return pa.array(np.zeros(len(numbers), bool))
-
-
-def _plain(column: pa.Array) -> pa.Array:
-    """Few of Arrow's functions take the views that produce_arrow_string_view makes."""
-    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
-
-
-def _merged(series: pa.Array, misfits: pa.Array) -> Series:
-    """The rows of one read, which `Reader` sent in two columns by their lengths."""
-    late = misfits.is_valid().to_numpy(zero_copy_only=False)
-    both = Series.joined([Series.of(series), Series.of(misfits)])
-    return both.take(np.arange(len(series)) + late * len(series))
-
-
-def result_udf(name: str, columns: str) -> Udf:
-    """The UDF that hands over a finished job's table, which has these columns."""
-
-    def hand_over(statement: Statement, jobs: pa.Array, _after: pa.Array) -> pa.Array:
-        job = statement.jobs[jobs[0].as_py()]
-        job.require_finished()
-        table, job.result = job.result, None
-        return nested([table] * len(jobs))
-
-    return Udf(name, hand_over, rows_type(columns), arrow=True)
+    def _wait(self, ready: Callable[[], bool]) -> bool:
+        with self.changed:
+            found = self.changed.wait_for(lambda: ready() or self._cancelled, 3 * POLL)
+            if self._cancelled:
+                self.request = None
+        self.pulse(None)
+        return found
 
 
-UDFS = [Udf("_drop_feed", _feed, "BOOLEAN", arrow=True)]
+class _Cancelled(BaseException):
+    """The statement is over."""
+
+
+_alive: set[Job] = set()
+
+
+@atexit.register
+def _stop_all() -> None:
+    """BLAS must not be unloaded under a job whose statement was left half read."""
+    for job in list(_alive):
+        job.cancel()
+        if job.thread:
+            job.thread.join()

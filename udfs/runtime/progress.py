@@ -1,50 +1,47 @@
 """A progress bar for calls that run long, shown only to a person."""
 
-import shutil
 import sys
+import threading
 import time
+from typing import Any
 
-DELAY = 2.0  # seconds
-CELLS = 30
-ERASE_RIGHT = "\x1b[K"
-
-
-def bar(label: str, done: float | None, seconds: float) -> str:
-    """`done` is the share of the current stage; where that is unknown, a block goes to and fro."""
-    if done is None:
-        cells, share = " " * abs(int(10 * seconds) % (2 * CELLS - 6) - CELLS + 3) + "███", ""
-    else:
-        cells, share = "█" * int(done * CELLS), f"{int(100 * done)}%"
-    return f"{label} |{cells:{CELLS}}| {share:>4} {int(seconds) // 60}:{int(seconds) % 60:02}"
+DELAY = 2.0  # seconds before a call counts as long
 
 
-class Meter:
-    """One line on standard error. The cursor stays at its start, so other output replaces it."""
+class Progress:
+    """One line on standard error. Any thread may `show` and `clear` it."""
 
-    def __init__(self) -> None:
-        self._began, self._width = time.monotonic(), 0
+    def __init__(self, label: str, delay: float = DELAY) -> None:
+        self.done: float | None = None  # the share of the current stage, if it is known
+        self._label, self._delay, self._began = label, delay, time.time()
+        self._bar: Any = None
+        self._lock, self._closed = threading.RLock(), False
 
-    def show(self, label: str, done: float | None) -> None:
-        seconds = time.monotonic() - self._began
-        if seconds >= DELAY and _watched():
-            line = bar(label, done, seconds)[: shutil.get_terminal_size().columns - 1]
-            self._width = max(self._width, len(line))
-            _write(f"\r{line:{self._width}}\r")
-            if sys.stderr.isatty() and not getattr(sys.stderr, "write_through", True):
-                sys.stderr.write(ERASE_RIGHT)  # waits in the buffer for the next text
+    def show(self) -> None:
+        """Draw the bar, if the call has run long and someone is watching."""
+        with self._lock:
+            if self._closed or time.time() - self._began < self._delay or not _watched():
+                return
+            done = self.done
+            share = "" if done is None else "{bar:30}| {percentage:3.0f}%"
+            layout = f"{{desc}} |{share} {{elapsed}}"
+            if self._bar is None:
+                from tqdm import tqdm
 
-    def clear(self, late: bool = False) -> None:
-        """If it is `late`, a prompt may be on the line by now, and must be left alone."""
-        if self._width:
-            _write(ERASE_RIGHT if late and sys.stderr.isatty() else f"\r{' ' * self._width}\r")
-            self._width = 0
+                threadless = type("Bar", (tqdm,), {"monitor_interval": 0})
+                self._bar = threadless(desc=self._label, total=1, leave=False, bar_format=layout)
+            self._bar.n, self._bar.bar_format, self._bar.start_t = done or 0, layout, self._began
+            self._bar.refresh()
 
-
-def _write(text: str) -> None:
-    print(text, end="", file=sys.stderr, flush=True)
+    def clear(self, for_good: bool = False) -> None:
+        """Erase the bar."""
+        with self._lock:
+            if self._bar is not None:
+                self._bar.close()
+            self._bar, self._closed = None, self._closed or for_good
 
 
 def _watched() -> bool:
-    """Standard error is a terminal, or a notebook's cell."""
+    """Whether standard error is a terminal, or a notebook's cell."""
     stream = sys.stderr
     return stream is not None and (stream.isatty() or "ipykernel" in type(stream).__module__)

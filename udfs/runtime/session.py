@@ -1,82 +1,83 @@
-"""What we keep for one open database, and for the statement that each connection is running."""
+"""What we keep for one open DuckDB instance, and for the statement that a connection is running."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
-from weakref import WeakValueDictionary
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import duckdb
 
 from drop_sql.errors import DropError
 
-from .interrupts import Watch
+State = TypeVar("State")
 
+# FORCE CHECKPOINT holds up every other kind of transaction, while it may be waiting for our caller.
+BEGIN_READING = "BEGIN TRANSACTION READ ONLY"
 IDLE_STATEMENTS = 256  # kept for cursors, whose closing we cannot see
 
 
-class Session:
+class Scope:
+    """Holds one object of each class that asks, so that the packages above own their state."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self._states: dict[type, object] = {}
+
+    def state(self, kind: type[State]) -> State:
+        """This scope's `kind()`, made on first use."""
+        if kind not in self._states:
+            self._states.setdefault(kind, kind())
+        return cast(State, self._states[kind])
+
+    def set(self, state: object) -> None:
+        """Use `state` as the object of its class."""
+        self._states[type(state)] = state
+
+
+class Session(Scope):
     """Shared by all connections to one DuckDB instance, as its UDFs are."""
 
     def __init__(self, home: str) -> None:
+        super().__init__()
         self.home = home  # the database that the instance was opened on
-        self.links: dict[str, duckdb.DuckDBPyConnection] = {}  # by registered connection's id
-        self.write_lock, self.cache_lock = threading.RLock(), threading.RLock()
-        self.link_lock = threading.Lock()  # for running a statement on a link itself
-        self.writes = 0
-        self.shelves: dict[str, Any] = {}  # by database: see `store`
-        self.unstored: dict[int, Any] = {}  # by read-only database: see `store`
-        self.indexes: dict[Any, Any] = {}  # see `cache`
-        self.records: WeakValueDictionary[Any, Any] = WeakValueDictionary()  # see `shelf.load`
-        self.first_seen: dict[int, int] = {}  # by database oid: see `database`
-        self._statements: dict[str, Statement] = {}
-        self._lock = threading.RLock()
+        self.links: dict[str, duckdb.DuckDBPyConnection] = {}  # a cursor of each registered one
+        self._statements: dict[str, Statement] = {}  # by connection, the most recent last
 
     def statement(self, caller: str) -> "Statement":
-        """The state of the statement that `_drop_caller()` names. It ends its forerunner's."""
-        connection, _, _, database = caller.split(" ", 3)
-        with self._lock:
+        """The statement that the macro `_drop_caller()` names. It ends its connection's last."""
+        connection = caller.partition(" ")[0]
+        with self.lock:
             found = self._statements.pop(connection, None)
             if found is None or found.caller != caller:
                 if found:
                     found.end()
-                found = Statement(self, caller, connection, database)
+                found = Statement(self, caller)
                 for old in list(self._statements.values())[:-IDLE_STATEMENTS]:
-                    if not any(job.running for job in old.jobs):
-                        self._statements.pop(old.connection, None)
+                    if not old.running:
+                        del self._statements[old.connection]
             self._statements[connection] = found
         return found
 
     def forget(self, connection: str) -> None:
-        """A registered connection has closed; with the last one go the caches."""
+        """A registered connection has closed. With the last one goes all state."""
         self.links.pop(connection, None)
         for ended in [connection] if self.links else list(self._statements):
             if statement := self._statements.pop(ended, None):
                 statement.end()
         if not self.links:
-            for cache in (self.shelves, self.unstored, self.indexes):
-                cache.clear()
+            self._states.clear()
 
 
-@dataclass
-class Statement:
-    session: Session
-    caller: str
-    connection: str
-    database: str  # the caller's default
-    failure: str | None = None  # see `_drop_checked`
-    jobs: list[Any] = field(default_factory=list)  # see `jobs`
-    memo: dict[Any, Any] = field(default_factory=dict)  # what must not change within a statement
-    lock: threading.RLock = field(default_factory=threading.RLock)
+class Statement(Scope):
+    """One run of one SQL statement, from its binding to its last row."""
 
-    def __post_init__(self) -> None:
-        self.watch = Watch(self.jobs)
-
-    @property
-    def transaction(self) -> int:
-        """The caller's transaction. Later ones, on any connection, have higher numbers."""
-        return int(self.caller.split(" ")[2])
+    def __init__(self, session: Session, caller: str) -> None:
+        super().__init__()
+        self.session, self.caller = session, caller
+        self.connection, _, transaction, self.database = caller.split(" ", 3)
+        self.transaction = int(transaction)  # later ones, on any connection, have higher numbers
+        self.failure: str | None = None  # the message that `_drop_checked` is to raise
+        self.interrupted = False  # by Ctrl-C
+        self.running: set[Callable[[], None]] = set()  # how to cancel each unfinished job
 
     @property
     def link(self) -> duckdb.DuckDBPyConnection:
@@ -86,19 +87,19 @@ class Statement:
             return link
         raise DropError("the registering connection is closed; call drop_sql.register(con)")
 
-    @contextmanager
-    def cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        """For model tables only: it commits on its own and misses what the caller alone sees."""
-        with self.link.cursor() as cursor:
-            yield cursor
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        """A new cursor for reading. It misses what only the caller sees."""
+        cursor = self.link.cursor()
+        cursor.execute(BEGIN_READING)
+        return cursor
 
     def ask(self, sql: str) -> list[Any]:
-        """The rows of a small query of our own."""
+        """The rows of a small query, run on a cursor."""
         with self.cursor() as cursor:
             return cursor.execute(sql).fetchall()
 
     def end(self) -> None:
-        for job in self.jobs:
-            job.abandon()
-        self.jobs.clear()
-        self.memo.clear()
+        """Cancel its jobs and free its state."""
+        for cancel in list(self.running):
+            cancel()
+        self._states.clear()

@@ -11,26 +11,16 @@ import pyarrow as pa
 from drop_sql.errors import DropError
 from drop_sql.series import single
 
+from . import interrupts, quoting
 from .session import Session, Statement
-
-_TOLD = (DropError, duckdb.Error, OSError)
 
 
 class Failure(Exception):
     """A message that is ready for the user."""
 
 
-def _line(error: BaseException) -> str:
-    """DuckDB and the system may repeat a huge argument, such as a path, whole."""
-    return re.sub(
-        r"(\S{300})\S+",
-        r"\1…",
-        (error.spelled(" := ") if isinstance(error, DropError) else str(error)).splitlines()[0],
-    )
-
-
 class blaming:
-    """Puts the public function's name before any error that the user can act on."""
+    """Turns any error that the user can act on into a `Failure` of the public `function`."""
 
     def __init__(self, function: str) -> None:
         self._function = function
@@ -41,64 +31,56 @@ class blaming:
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, MemoryError):
             error = DropError("ran out of memory; try fewer rows or a smaller k")
-        if isinstance(error, _TOLD):
-            raise Failure(f"{self._function}: {_line(error)}") from None
+        if isinstance(error, DropError | duckdb.Error | OSError):
+            text = error.spelled(" := ") if isinstance(error, DropError) else str(error)
+            # DuckDB and the system may repeat a huge argument, such as a path, whole.
+            line = re.sub(r"(\S{300})\S+", r"\1…", text.splitlines()[0])
+            raise Failure(f"{self._function}: {line}") from None
 
 
 @dataclass(frozen=True)
 class Udf:
-    """SQL passes `_drop_caller()` first, and `run` gets that statement's state in its place."""
+    """SQL passes the macro `_drop_caller()` first, and `run` gets that statement in its place.
+
+    On a `Failure` it gives NULL and leaves the message for SQL's `error`: see `_drop_checked`.
+    """
 
     name: str
     run: Callable[..., Any]
     returns: str
-    arrow: bool = False  # columns in and out, and not a row at a time
-    pure: bool = False
+    arrow: bool = False  # it takes and gives whole columns, and not a row at a time
+    pure: bool = False  # DuckDB may call it more or less often than the SQL says
+    raises: bool = False  # its SQL must not be volatile, as `error` is, so it raises for itself
     function: str | None = None  # the public name for errors, if it is not `name` without the _
-    raises: bool = False  # an error is raised, and not left for `_drop_checked`
+
+    def call(self, statement: Statement, *arguments: object) -> str:
+        """SQL that calls this UDF on behalf of `statement`."""
+        caller = quoting.literal(statement.caller)
+        call = f"{self.name}({', '.join(map(str, (caller, *arguments)))})"
+        return call if self.pure else f"coalesce({call}, error(_drop_failure({caller})))"
 
     def bound(self, session: Session) -> Callable[..., Any]:
-        def attempt(statement: Statement, arguments: list[Any]) -> Any:
-            try:
-                with blaming(self.function or self.name[1:]):
-                    return self.run(statement, *arguments)
-            except Failure as failure:
-                statement.failure = statement.failure or str(failure)
-                raise
+        """The callable to give to DuckDB."""
 
         def call(*columns: Any) -> Any:
             caller, *arguments = map(single, columns) if self.arrow else columns
             statement = session.statement(caller[0].as_py() if self.arrow else caller)
-            if self.raises:
-                try:
-                    with blaming(self.function or self.name[1:]):
-                        return self.run(statement, *arguments)
-                except Failure as failure:
-                    raise DropError(*failure.args) from None
+            guarded = interrupts.enter(statement)
             try:
-                if not statement.jobs:  # nothing to watch, and row functions are called often
-                    return attempt(statement, arguments)
-                with statement.watch.call():
-                    return attempt(statement, arguments)
-            except Exception:
-                # A failure ends the jobs, which may trip a call on another thread.
-                if statement.failure is None:
-                    raise
+                with blaming(self.function or self.name[1:]):
+                    return self.run(statement, *arguments)
+            except Failure as failure:
+                if self.raises:
+                    raise DropError(*failure.args) from None
+                statement.failure = statement.failure or str(failure)
                 return pa.nulls(len(caller)) if self.arrow else None
+            finally:
+                if guarded:
+                    interrupts.leave(statement)
+                if statement.interrupted:
+                    raise KeyboardInterrupt
 
         return call
-
-
-def once(run: Callable[..., Any]) -> Callable[..., Any]:
-    """A UDF is called for each row of the outer query, but `run` once for the same arguments."""
-
-    def call(statement: Statement, *arguments: str | None) -> Any:
-        with statement.lock:
-            if (run, arguments) not in statement.memo:
-                statement.memo[run, arguments] = run(statement, *arguments)
-            return statement.memo[run, arguments]
-
-    return call
 
 
 def rows_type(columns: str) -> str:
@@ -106,11 +88,10 @@ def rows_type(columns: str) -> str:
     return f"STRUCT({columns})[]"
 
 
-def nested(tables: list[pa.Table]) -> pa.Array:
-    """A value of `rows_type` for each table."""
-    offsets = [0]
-    for table in tables:
-        offsets.append(offsets[-1] + len(table))
-    rows = pa.concat_tables(tables)
-    columns = [single(column) for column in rows.columns]
-    return pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(columns, rows.column_names))
+def as_lists(table: pa.Table, offsets: Any) -> pa.Array:
+    """A value of `rows_type` for each run of the table's rows between two `offsets`."""
+    rows = pa.StructArray.from_arrays(list(map(single, table.columns)), table.column_names)
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), rows)
+
+
+UDFS = [Udf("_drop_failure", lambda statement: statement.failure, "VARCHAR")]

@@ -1,60 +1,89 @@
-"""`among` may be a subquery or a lateral column, so a plan knows only its type."""
+"""The lists of ids in `among`, which may be subqueries or lateral columns.
+
+The macro `_drop_list` hands each list to Python once, however many queries use it, and a number
+stands for it from then on. A read that needs the ids gets them back as its keys.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from drop_sql.errors import BadArgument
 
-from ..runtime import quoting
 from ..runtime.session import Statement
 from ..runtime.udf import Udf
-from .reads import Reader
+from .ids import IdType, id_column
 
-PROBE = "(FROM _drop_among)"
+TYPE = "(FROM _drop_among)"  # SQL that has the type of a macro's `among`
 _NOT_A_LIST = "among must be a list of ids, such as [1, 2] or (SELECT list(id) FROM t)"
 
 
-def among_sql(statement: Statement, reader: Reader) -> str:
-    """SQL for `among_given`. Two lists give the same number only if they are equal."""
-    if not (reader.among_type or "").endswith("]"):
-        number = "CASE WHEN _among IS NULL THEN 0 WHEN _among::VARCHAR <> '*' THEN -1 END"
-        return f"(SELECT {number} FROM _drop_among)"
-    key = "create_sort_key(_among, 'ASC NULLS LAST')"
-    return f"(SELECT _drop_number({quoting.literal(statement.caller)}, {key}) FROM _drop_among)"
+@dataclass
+class Lists:
+    """A statement's distinct lists, as whole numbers or as text."""
+
+    ids: list[pa.Array] = field(default_factory=list)
+    _numbers: dict[object, int] = field(default_factory=dict)
+
+    def number(self, ids: pa.Array) -> int:
+        """Equal lists get one number, so that their rows are read once."""
+        ids = ids.drop_null()
+        if not pa.types.is_integer(ids.type):
+            ids = ids.cast(pa.string())
+        key = ids.to_numpy().tobytes() if ids.type != pa.string() else tuple(ids.to_pylist())
+        if (number := self._numbers.setdefault(key, len(self.ids))) == len(self.ids):
+            self.ids.append(ids)
+        return number
+
+    def keys(self, numbers: Iterable[int]) -> pa.Array:
+        """The ids of these lists, each beside its list's number."""
+        numbers = list(numbers)
+        ids = pa.concat_arrays([id_column(self.ids[number]) for number in numbers])
+        labels = np.repeat(numbers, [len(self.ids[number]) for number in numbers])
+        return pa.StructArray.from_arrays([labels, ids], ["list", "id"])
 
 
-def among_given(number: int | None) -> bool:
-    """From the value of `among_sql`. A NULL list was given, and finds nothing."""
-    if number == -1:
+def element_type(type: str) -> IdType | None:
+    """The type of the ids in an `among` of this type; None for the default, which is text."""
+    if type == "VARCHAR":
+        return None
+    if type.endswith("]"):
+        return IdType(type[: type.rindex("[")])
+    if type == '"NULL"':
+        return IdType(type)
+    raise BadArgument(_NOT_A_LIST)
+
+
+def number_in(options: dict[str, Any]) -> int | None:
+    """The number of one caller's list; None if `among` was left out."""
+    if options["among"] == -1:
         raise BadArgument(_NOT_A_LIST)
-    return number is not None
+    return options["among"]
 
 
-def _number(statement: Statement, key: bytes) -> int:
+def comparison(key: str, element: IdType, ids: IdType, rows: str) -> tuple[str, str]:
+    """SQL for `_id` and for an `ID` of a list, which are equal where `id IN (…)` would hold."""
+    if element.is_tagged:  # `_drop_list` sends these as JSON
+        return "to_json(_id)::VARCHAR", f"{key}.text"
+    value = f"{key}.{'number' if element.is_whole else 'text'}"
+    if ids.name == "VARCHAR":  # with the column's collation
+        return "_id", f"cast_to_type({value}::VARCHAR, (SELECT _id FROM {rows}))"
+    if element.name in ("VARCHAR", '"NULL"'):  # as literals are
+        return (
+            "_id",
+            f"{'try_cast' if ids.name.startswith('ENUM') else 'cast'}({value} AS {ids.name})",
+        )
+    return "_id", f"{value}::{element.name}"
+
+
+def _keep(statement: Statement, numbers: pa.Array, texts: pa.Array) -> pa.Array:
     with statement.lock:
-        numbers = statement.memo.setdefault("lists", {})
-        return numbers.setdefault(key, len(numbers))
+        lists, nothing = statement.state(Lists), pa.array([], pa.int64())
+        given = (whole.values or text.values or nothing for whole, text in zip(numbers, texts))
+        return pa.array(list(map(lists.number, given)), pa.int64())
 
 
-def members_sql(statement: Statement, reader: Reader) -> str:
-    """SQL for a number that stands for its rowids, and is cheaper to repeat for each query."""
-    kept = f"_drop_members({quoting.literal(statement.caller)}, list(_position))"
-    return f"(SELECT CASE WHEN count(*) > 0 THEN {kept} END FROM ({reader.members('true')}))"
-
-
-def members_of(statement: Statement, number: int | None) -> np.ndarray:
-    """The sorted rowids, from the value of `members_sql`."""
-    return np.empty(0, int) if number is None else statement.memo["members"][number]
-
-
-def _keep(statement: Statement, rowids: pa.Array) -> pa.Array:
-    with statement.lock:
-        kept = statement.memo.setdefault("members", [])
-        kept += [np.sort(found.values) for found in rowids]
-        return pa.array(np.arange(len(kept) - len(rowids), len(kept)))
-
-
-UDFS = [
-    Udf("_drop_members", _keep, "BIGINT", arrow=True, pure=True),
-    Udf("_drop_number", _number, "BIGINT", pure=True),
-]
+UDFS = [Udf("_drop_keep", _keep, "BIGINT", arrow=True, pure=True)]

@@ -1,16 +1,17 @@
 """An attached database, with a proof, where there is one, that it is unchanged."""
 
 import os
+import threading
 import time
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from ..runtime import quoting
 from ..runtime.session import Statement
-from .reads import Reader
+from .source import SqlSource
 
 # A file's time moves in ticks, so a second write within the tick would leave it as it is.
 FINE_TICK, COARSE_TICK = 0.02, 2.0
-# Run on each link, as it is asked in every statement and planning is nine tenths of its cost.
+# Prepared on each link, as it is asked in every statement and planning is nine tenths of its cost.
 # Updates, deletes and ALTERs stay in undo buffers while any transaction may need them.
 PREPARE = """PREPARE look AS
     SELECT NULL, NULL, memory_usage_bytes + temporary_storage_bytes, NULL, NULL
@@ -18,7 +19,10 @@ PREPARE = """PREPARE look AS
     UNION ALL SELECT database_name, type, database_oid, readonly, path FROM duckdb_databases()"""
 
 
-class Database(NamedTuple):
+@dataclass(frozen=True)
+class Database:
+    """An attached database at one moment."""
+
     oid: int  # 0 if there is none of that name
     readonly: bool
     path: str | None  # None where its files would not tell of a commit
@@ -40,13 +44,27 @@ class Database(NamedTuple):
         return (self.oid, main, *logs) if settled else None
 
 
+@dataclass
+class _Known:
+    """A session's databases."""
+
+    first_seen: dict[int, int] = field(default_factory=dict)  # by oid
+    lock: threading.Lock = field(default_factory=threading.Lock)  # a link runs one query at a time
+
+
+class _Seen(dict[str, Database]):
+    """A statement's databases, by name."""
+
+
 def look(statement: Statement, name: str) -> Database:
-    with statement.session.link_lock:
+    """The database of this name, now."""
+    known = statement.session.state(_Known)
+    with known.lock:
         found = {row[0]: row[1:] for row in statement.link.execute("EXECUTE look").fetchall()}
     type, oid, readonly, path = found.get(name, (None, 0, False, None))
     if type != "duckdb" or (path and not readonly and not _logs_commits(statement, name, path)):
         path = None
-    if oid not in (first_seen := statement.session.first_seen):
+    if oid not in (first_seen := known.first_seen):
         first_seen[oid] = statement.ask("SELECT current_transaction_id()")[0][0]
     return Database(oid, readonly, path, found[None][1] == 0, first_seen[oid])
 
@@ -65,26 +83,21 @@ def _logs_commits(statement: Statement, name: str, path: str) -> bool:
     return sizes.get(name) == "0 bytes"
 
 
-def has_generated(statement: Statement, reader: Reader) -> bool:
+def has_generated(statement: Statement, source: SqlSource) -> bool:
     """Whether the series or the id is computed on reading, and so can change with no write."""
-    home, *_, schema, name = map(quoting.literal, reader.relation.path)
+    home, *_, schema, name = map(quoting.literal, source.relation.path)
     found = statement.ask(
         f"""SELECT column_name FROM duckdb_columns() WHERE is_generated
         AND database_name = {home} AND schema_name = {schema} AND table_name = {name}"""
     )
-    return bool({(reader.series,), (reader.id,)}.intersection(found))
+    return bool({(source.series,), (source.id,)}.intersection(found))
 
 
 def as_first_seen(statement: Statement, name: str) -> Database:
     """`look`, once in a statement."""
-    if ("database", name) not in statement.memo:
-        statement.memo["database", name] = look(statement, name)
-    return statement.memo["database", name]
-
-
-def memory_limit(statement: Statement) -> int:
-    [(limit,)] = statement.ask("SELECT try(parse_formatted_bytes(current_setting('memory_limit')))")
-    return limit or 2**62
+    if name not in (seen := statement.state(_Seen)):
+        seen[name] = look(statement, name)
+    return seen[name]
 
 
 def _stat(path: str) -> tuple[int, int, int] | None:

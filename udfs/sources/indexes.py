@@ -1,23 +1,25 @@
 """Indexes of large tables, kept for as long as the table is proven unchanged."""
 
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 
 from drop_sql.catalog.names import Entry
 from drop_sql.search.index import Index, bytes_for
 from drop_sql.search.metric import Metric
 
-from ..runtime.session import Session, Statement
+from ..runtime.job import Job
+from ..runtime.session import Statement
 from . import freshness
-from .reads import Reader
-
-LARGE = 2**21  # numbers in a table; a smaller one is scanned as fast as an index is consulted
-SHARE = 4  # all indexes together take at most memory_limit / SHARE
-FIRST_UNCOMMITTED_ROWID = 36_028_797_018_960_000  # DuckDB's MAX_ROW_ID
+from .source import SqlSource
 
 
-def room(statement: Statement) -> int:
-    """The bytes that the indexes, or one search, may use beside DuckDB."""
-    return freshness.memory_limit(statement) // SHARE
+@dataclass(frozen=True)
+class _Key:
+    entry: Entry
+    path: tuple[str, ...]
+    exact: bool
+    series: str
+    id: str | None
 
 
 @dataclass
@@ -27,43 +29,52 @@ class _Kept:
     reused: bool = False
 
 
-class Slot:
-    """The cache's place for one model on one table, as one running statement sees that table.
+@dataclass
+class Indexes:
+    """A session's indexes, the most recently used last."""
 
-    Two statements see the same rows if the files are unchanged (nothing was committed), the
-    database is quiet (no update, delete or ALTER is pending, or hidden from an old snapshot), and
-    the count and the last rowid agree (the same goes for inserts and committed deletes).
+    kept: dict[_Key, _Kept] = field(default_factory=dict)
+    lock: threading.RLock = field(default_factory=threading.RLock)
+    served: int = 0  # searches that an index has answered
+
+    def seem_to_have(self, statement: Statement, entry: Entry, path: tuple[str, ...]) -> bool:
+        """A guess at bind time, which may make a plan cheaper and must leave it right."""
+        stamp = freshness.as_first_seen(statement, path[0]).stamp() or ()
+        return bool(stamp) and any(
+            (key.entry, key.path) == (entry, path)
+            and kept.index
+            and kept.stamp[: len(stamp)] == stamp
+            for key, kept in list(self.kept.items())
+        )
+
+    def forget(self, entries: list[Entry]) -> None:
+        """Free the indexes of these models."""
+        with self.lock:
+            self.kept = {key: kept for key, kept in self.kept.items() if key.entry not in entries}
+
+
+class Slot:
+    """The place for one model's index of one table, as one job sees that table.
+
+    Two jobs see the same rows if the files are unchanged (nothing was committed), the database is
+    quiet (no update, delete or ALTER is pending, or hidden from an old snapshot), and the count
+    agrees (the same goes for inserts and committed deletes).
     """
 
-    def __init__(
-        self,
-        statement: Statement,
-        entry: Entry,
-        space: Metric,
-        reader: Reader,
-        rows: int,
-        last: int,
-    ) -> None:
-        self._statement, self._kept = statement, statement.session.indexes
-        self._database = reader.relation.path[0]
-        self._key = entry, reader.relation.path, space.exact, reader.series, reader.id
+    def __init__(self, job: Job, entry: Entry, metric: Metric, source: SqlSource, rows: int):
+        self._job, self._source, self._all = job, source, job.statement.session.state(Indexes)
+        self._key = _Key(entry, source.relation.path, metric.exact, source.series, source.id)
         # The model itself, because a database that is attached anew may reuse a model's name.
-        self._seen = rows, last, space.model
-        self._reader = reader
-        self._bytes = bytes_for(rows, space.coder)
-        self._stamp = self._stamp_by(freshness.as_first_seen(statement, self._database))
+        self._seen, self._bytes = (rows, metric.model), bytes_for(rows, metric.coder)
+        self._stamp = self._stamp_by(freshness.as_first_seen(job.statement, self._key.path[0]))
         self._restless = False  # the table changed before its last state was searched again
 
-    @staticmethod
-    def suits(space: Metric, rows: int, last: int | None) -> bool:
-        committed = last is not None and last < FIRST_UNCOMMITTED_ROWID
-        return committed and rows * space.model.d >= LARGE
-
     def index(self) -> Index | None:
-        with self._statement.session.cache_lock:
-            kept = self._kept.pop(self._key, None)
+        """The index, if there is one of these very rows."""
+        with self._all.lock:
+            kept = self._all.kept.pop(self._key, None)
             if kept and self._stamp in (None, kept.stamp):
-                self._kept[self._key] = kept  # now the most recently used
+                self._all.kept[self._key] = kept
         if kept and kept.stamp == self._stamp:
             kept.reused = True
             return kept.index
@@ -75,47 +86,31 @@ class Slot:
 
         A `busy` search, whose scan is as dear, builds at once, unless the last build was in vain.
         """
-        if self._stamp is None or freshness.has_generated(self._statement, self._reader):
+        if self._stamp is None or freshness.has_generated(self._job.statement, self._source):
             return False
-        with self._statement.session.cache_lock:
-            seen = self._key in self._kept
-            self._kept[self._key] = _Kept(self._stamp, None)
+        with self._all.lock:
+            seen = self._key in self._all.kept
+            self._all.kept[self._key] = _Kept(self._stamp, None)
         return (seen or (busy and not self._restless)) and self._make_room()
 
     def fill(self, index: Index) -> None:
-        # Quiet now, after the first look at the files: so our snapshot was no older than they.
-        now = self._stamp_by(freshness.look(self._statement, self._database))
-        with self._statement.session.cache_lock:
+        """Keep a new index, unless the rows that it was built from may be older than its stamp."""
+        now = self._stamp_by(freshness.look(self._job.statement, self._key.path[0]))
+        with self._all.lock:
             if now and now == self._stamp and self._make_room():
-                self._kept[self._key] = _Kept(now, index)
+                self._all.kept[self._key] = _Kept(now, index)
 
     def _stamp_by(self, found: freshness.Database) -> tuple[object, ...] | None:
         # A transaction goes on reading a database that was replaced since it began.
-        stamp = found.quiet and found.first_seen < self._statement.transaction and found.stamp()
+        stamp = found.quiet and found.first_seen < self._job.statement.transaction and found.stamp()
         return (*stamp, *self._seen) if stamp else None
 
     def _make_room(self) -> bool:
         """Drop the least recently used indexes until this one fits; False if it never would."""
-        limit = room(self._statement)
-        needed = self._bytes if self._bytes <= limit else 0
-        with self._statement.session.cache_lock:
-            sizes = {key: kept.index.nbytes for key, kept in self._kept.items() if kept.index}
-            while sum(sizes.values()) + needed > limit:
+        needed = self._bytes if self._bytes <= self._job.room else 0
+        with self._all.lock:
+            sizes = {key: kept.index.nbytes for key, kept in self._all.kept.items() if kept.index}
+            while sum(sizes.values()) + needed > self._job.room:
                 oldest = next(iter(sizes))
-                del sizes[oldest], self._kept[oldest]
+                del sizes[oldest], self._all.kept[oldest]
         return needed > 0
-
-
-def seems_indexed(statement: Statement, entry: Entry, path: tuple[str, ...]) -> bool:
-    stamp = freshness.as_first_seen(statement, path[0]).stamp() or ()
-    kept = list(statement.session.indexes.items())
-    return any(
-        key[:2] == (entry, path) and slot.index and stamp and slot.stamp[: len(stamp)] == stamp
-        for key, slot in kept
-    )
-
-
-def forget(session: Session, entries: list[Entry]) -> None:
-    with session.cache_lock:
-        for key in [key for key in session.indexes if key[0] in entries]:
-            del session.indexes[key]

@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from drop_sql import arguments
@@ -12,47 +13,48 @@ from drop_sql.catalog.record import Origin
 from drop_sql.errors import BadSource, shown
 
 from ..runtime import quoting
-from ..runtime.binding import Asking, Probe
-from ..runtime.session import Statement
+from ..runtime.binding import Call
 from . import layouts
 
 Path = tuple[str, ...]
+Answer = dict[str, Any]  # a plan, as json_serialize_plan gives it
 
 _PART = r'"(?:[^"]|"")+"|[^".]+'
+# Statements that are bound, and never run, for what their plans tell about a name.
 _QUESTIONS = (
-    "DESCRIBE FROM {}",
-    "COMMENT ON TABLE {} IS NULL",  # its plan has the full name, of a view too; it is never run
-    "SELECT count(*) FROM (SELECT rowid FROM {})",  # the optimiser may know the answer
-    "FROM {} LIMIT 0",  # its types have the collations
+    "DESCRIBE FROM {}",  # the columns and the key
+    "COMMENT ON TABLE {} IS NULL",  # the full name, of a view too
+    "SELECT count(*) FROM (SELECT rowid FROM {})",  # whether it is a table, and often its size
+    "FROM {} LIMIT 0",  # the collations
 )
+_TEXT = "FROM query(error(_drop_text()))"  # its error is the caller's statement
 _CTE = "ENUM('_drop_cte')"  # a type that no user's column has
 
 
 @dataclass(frozen=True)
 class Relation(Columns):
-    path: Path  # (database, schema, …, name); one part for a file, a Python variable or a CTE
+    """A table, a view, a file, a Python variable or a CTE."""
+
+    path: Path  # (database, schema, …, name); one part for what is not in the catalog
     has_rowids: bool = False  # it is a table
-    size: int | None = None  # its rows, where the catalogue knows without a scan
-    collations: dict[str, str] = field(default_factory=dict)  # by column
-    is_cte: bool = False  # it is, or may be: nothing at bind time tells one from a Python variable
-    outside: str | None = None  # the variable that the name means if no CTE has it
+    size: int | None = None  # its rows, where the catalog knows without a scan
+    collations: dict[str, str] | None = None  # by column; unknown for a CTE
+    is_cte: bool = False
 
     @property
     def sql(self) -> str:
         """A name that no CTE can capture, unless it is one. Python's variables ignore a schema."""
-        is_variable = len(self.path) == 1 and not self.is_cte and "." not in self.path[0]
+        is_variable = _is_bare(self.path) and not self.is_cte
         return quoting.name(*["main"] * is_variable, *self.path)
 
     def no_series(self) -> BadSource:
+        """The error, with the view that would make series of its columns."""
         return layouts.no_series(self.label, self.sql, self.columns)
 
-    def origin(self, database: str, series: str, id: str | None, text: str) -> Origin:
-        """For a model that is stored in `database`, by the statement with this `text`."""
+    def origin(self, database: str, series: str, id: str | None) -> Origin:
+        """How a model that is stored in `database` remembers this source."""
         if len(self.path) == 1:
-            name = re.escape(self.path[0])
-            defined = re.search(rf"(?is)\bWITH\b.*\b{name}\W?\s*(\(.*?\))?\s*AS\b[\sA-Z]*\(", text)
-            outside = self.path[0] if not self.is_cte else None if defined else self.outside
-            return Origin(self.label, None, None, outside, series, id)
+            return Origin(self.label, None, None, None if self.is_cte else self.path[0], series, id)
         home, *parents, schema, name = self.path
         elsewhere = None if home == database else home
         return Origin(self.label, elsewhere, schema, name, series, id, parents or None)
@@ -64,8 +66,7 @@ class Name:
 
     label: str
     spellings: list[Path]
-    advice: str = "pass the name of a table, a view, a registered frame or a file"
-    typed_now: bool = True  # in this call, so that it may mean a CTE
+    remembered: bool = False  # by a model; a name that was typed in this call may mean a CTE
 
     @classmethod
     def typed(cls, parameter: str, text: object) -> "Name":
@@ -76,7 +77,7 @@ class Name:
             parts = re.findall(_PART, label)
             path = tuple(p[1:-1].replace('""', '"') if p[0] == '"' else p for p in parts)
             spellings = list(dict.fromkeys([path, (label,)]))
-        return cls(shown(label) if len(label) > 1_000 else label, spellings)
+        return cls(label, spellings)
 
     @classmethod
     def of_source(cls, entry: Entry, origin: Origin, source: object) -> "Name":
@@ -92,40 +93,45 @@ class Name:
         if origin.source_schema is not None:
             home = origin.source_database or entry.database
             path = (home, *(origin.source_parents or ()), origin.source_schema, *path)
-        return cls(origin.source, [path], "bring it back, or name another with source :=", False)
+        return cls(origin.source, [path], remembered=True)
 
 
-def look_up(statement: Statement, *names: Name, probe: tuple[str, ...] = ()) -> Asking:
-    """In a plan: `(relation, …) = yield from look_up(statement, name, …)`.
-
-    After the relations come the types of any expressions in `probe`.
-    """
-    questions = [
-        question.format(quoting.name(*spelling))
-        for name in names
-        for spelling in name.spellings
-        for question in _QUESTIONS
-    ]
-    answers = iter((yield questions))
+def look_up(
+    call: Call, names: Sequence[Name], expressions: Sequence[str] = ()
+) -> tuple[list[Relation], list[str]]:
+    """The relation that each name means and, as a call asks only once, the expressions' types."""
+    spellings = [quoting.name(*spelling) for name in names for spelling in name.spellings]
+    questions = [question.format(spelling) for spelling in spellings for question in _QUESTIONS]
+    typed = [n for n, name in enumerate(names) if not name.remembered]
+    plans = call.plans_of(questions + [_TEXT] * bool(typed))
+    text, answers = plans[-1].get("error_message", ""), iter(plans)
     found = [
-        _chosen(name, [(s, *(next(answers) for _ in _QUESTIONS)) for s in name.spellings])
+        _chosen(name, {s: [next(answers) for _ in _QUESTIONS] for s in name.spellings}, call, text)
         for name in names
     ]
     # Those questions cannot see a CTE, so look again from where the call stands.
-    unsure = [n for n, name in enumerate(names) if name.typed_now and _is_bare(found[n][0])]
-    expressions = [*probe, *(e for n in unsure for e in _probes(*found[n]))]
-    types = [type[:-2] for type in (yield Probe(expressions))] if expressions else []
-    relations = [relation for _, relation in found]
-    for n, row, column in zip(unsure, types[len(probe) :: 2], types[len(probe) + 1 :: 2]):
-        (spelling,), relation = found[n]
+    unsure = [n for n in typed if _may_be_cte(*found[n], text)]
+    types = call.types_of([*(e for n in unsure for e in _probes(*found[n])), *expressions])
+    relations = {n: relation for n, (_, relation) in enumerate(found) if relation}
+    for n, row, column in zip(unsure, types[::2], types[1::2]):
         if column == _CTE:
-            with statement.cursor() as cursor:
+            with call.statement.cursor() as cursor:
                 columns = {name: str(type) for name, type in cursor.sqltype(row).children}
-            outside = relation.path[0] if relation and len(relation.path) == 1 else None
-            relations[n] = Relation(
-                names[n].label, columns, [], (spelling,), is_cte=True, outside=outside
-            )
-    return [*relations, *types[: len(probe)]]
+            relations[n] = Relation(names[n].label, columns, [], found[n][0], is_cte=True)
+    return [relations[n] for n in range(len(names))], types[2 * len(unsure) :]
+
+
+def source_named(call: Call, source: object) -> Relation:
+    """The relation that the argument `source` names."""
+    return look_up(call, [Name.typed("source", source)])[0][0]
+
+
+def _may_be_cte(spelling: Path, relation: Relation | None, text: str) -> bool:
+    """A Python variable has no full name to tell it from a CTE, so go by the statement's text."""
+    if not _is_bare(spelling) or relation is None or len(relation.path) > 1:
+        return _is_bare(spelling)
+    defined = rf"(?is)\bWITH\b.*\b{re.escape(spelling[0])}\W?\s*(\(.*?\))?\s*AS\b[\sA-Z]*\("
+    return not text or bool(re.search(defined, text))
 
 
 def _is_bare(spelling: Path) -> bool:
@@ -147,24 +153,31 @@ def _probes(spelling: Path, relation: Relation | None) -> tuple[str, str]:
     return row, f"(SELECT (SELECT {quoting.name(*column)} FROM {name}) FROM {outer})"
 
 
-def _chosen(name: Name, answers: list[tuple[Any, ...]]) -> tuple[Path, Relation | None]:
+def _chosen(
+    name: Name, answers: dict[Path, list[Answer]], call: Call, text: str
+) -> tuple[Path, Relation | None]:
     """The spelling that finds the relation, and the relation; None if only a CTE can be meant."""
-    found = [answer for answer in answers if not answer[1]["error"]]
-    if found:
-        # A catalogue entry comes before a file of the same name.
-        spelling, *plans = min(found, key=lambda answer: answer[2]["error"])
-        return spelling, _relation(name.label, spelling, *plans)
-    first = name.spellings[0]
-    if name.typed_now and _is_bare(first) and re.fullmatch(r'[\w -]{1,100}|".*"', name.label):
+    if found := [spelling for spelling, plans in answers.items() if not plans[0]["error"]]:
+        # A catalog entry comes before a file of the same name.
+        spelling = min(found, key=lambda spelling: answers[spelling][1]["error"])
+        return spelling, _relation(name.label, spelling, *answers[spelling])
+    first, lower = name.spellings[0], text.lower()
+    # Where the call may stand in a view, under a WITH that we cannot see, DuckDB must decide.
+    in_sight = (
+        call.function in lower and quoting.literal(name.label) in text and "with" not in lower
+    )
+    if not (name.remembered or in_sight) and _is_bare(first) and len(name.label) < 256:
         return first, None
-    cause = shown(answers[-1][1]["error_message"].splitlines()[0].rstrip(".!"))
-    raise BadSource(f"cannot read '{shown(name.label)}' ({cause}); {name.advice}")
+    cause = shown(answers[name.spellings[-1]][0]["error_message"].splitlines()[0].rstrip(".!"))
+    advice = "pass the name of a table, a view, a registered frame or a file"
+    advice = "bring it back, or name another with source :=" if name.remembered else advice
+    raise BadSource(f"cannot read '{shown(name.label)}' ({cause}); {advice}")
 
 
 def _relation(
-    label: str, spelling: Path, described: Any, commented: Any, rowids: Any, typed: Any
+    label: str, spelling: Path, described: Answer, commented: Answer, rowids: Answer, typed: Answer
 ) -> Relation:
-    """Read the plans of the questions."""
+    """Read the answers to `_QUESTIONS`."""
     names, types, _, keys, *_ = (
         [cell.get("value") for cell in column]
         for column in _leaf(described)["collection"]["values"]
@@ -187,7 +200,7 @@ def _relation(
     return Relation(label, dict(zip(names, types)), key, path, has_rowids, size, collations)
 
 
-def _leaf(answer: dict[str, Any]) -> dict[str, Any]:
+def _leaf(answer: Answer) -> Answer:
     node = answer["plans"][0]
     while node["children"]:
         node = node["children"][0]

@@ -1,45 +1,193 @@
-"""A DuckDB source as the `Table` that a fit samples."""
+"""A relation as a source of series: the reads that a plan can offer its job."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+import re
+from dataclasses import dataclass
 
-from drop_sql import limits
-from drop_sql.fitting.sample import DRAWS
-from drop_sql.source import Batch, Result
+import numpy as np
+import pyarrow as pa
 
-from ..runtime.driver import ReadSql
-from ..runtime.job import Read
-from .reads import Reader
+from drop_sql.fitting.sample import with_surplus
+from drop_sql.preparation import Preparation
+
+from ..runtime import quoting
+from ..runtime.driver import job_of
+from ..runtime.job import Gate, Read
+from ..runtime.session import Statement
+from ..runtime.udf import Udf
+from . import among
+from .ids import ID, IdType
+from .relations import Relation
+from .sizes import ReadSizes
+
+# DuckDB scans a batch before it sees that a join's other side is empty, but skips the whole table
+# if that side holds just a rowid that no row has.
+NO_ROW = -1
 
 
-def stages(reader: Reader, seed: int, columns: bool = False) -> list[Mapping[str, ReadSql]]:
-    """Every read that a `SqlSource` may want. `columns` adds the pass for their statistics."""
-    most = reader.relation.size
-    draws: list[Mapping[str, ReadSql]] = [
-        {f"draw{size}": partial(reader.draw, size, seed)}
-        for size in DRAWS
-        if most is None or most > size
-    ]
-    if columns:  # after the first draw that has a series in it, whichever that is
-        draws = [stage for draw in draws for stage in (draw, {"moments": reader.seldom})]
-    return [*draws, {"all": reader.seldom if draws else reader.all}]
-
-
+@dataclass(frozen=True)
 class SqlSource:
-    def __init__(self, read: Callable[[Read], None], rows: int) -> None:
-        self.rows, self._read = rows, read
+    """A relation, and which of its columns to read."""
 
-    def sample(self, size: int) -> Batch:
-        batches: list[Batch] = []
+    relation: Relation
+    series: str
+    id: str | None
+    sizes: ReadSizes
+    preparation: Preparation | None = None  # that the series will go through, if it is known
+    ordered: bool = True  # positions matter; numbering a view's rows keeps it to one thread
+    label: str | None = None  # the column of classes
 
-        def keep(batch: Batch) -> None:
-            batches.append(batch)
-            limits.require_sample(sum(len(kept.series.values) for kept in batches))
+    @property
+    def ids(self) -> IdType:
+        """The type of the id column."""
+        if self.id is None:
+            return IdType("BIGINT")
+        collations = self.relation.collations
+        return IdType(
+            self.relation.columns[self.id],
+            None if collations is None else collations.get(self.id, ""),
+        )
 
-        self._read(Read("all" if size >= self.rows else f"draw{size}", keep))
-        return Batch.joined(batches)
+    @property
+    def count(self) -> str:
+        """SQL for the number of rows."""
+        size = self.relation.size
+        return f"(SELECT count(*) FROM {self.relation.sql})" if size is None else str(size)
 
-    def map(self, function: Callable[[Batch], Result]) -> list[Result]:
-        parts: dict[int, Result] = {}
-        self._read(Read("moments", lambda b: parts.update({b.positions[0]: function(b)})))
-        return [parts[position] for position in sorted(parts)]
+    @property
+    def rows(self) -> str:
+        """A subquery of `_position, _id, _series, _label`. A table's positions are its rowids."""
+        position = "row_number() OVER () - 1" if self.ordered else "0"
+        position = "rowid" if self.relation.has_rowids else position
+        id, series, label = (
+            f"_t.{quoting.name(column)}" if column else "NULL::BIGINT"
+            for column in (self.id, self.series, self.label)
+        )
+        return (
+            f"(SELECT {position} AS _position, {id} AS _id, "
+            f"{series} AS _series, {label} AS _label FROM {self.relation.sql} AS _t)"
+        )
+
+    def restored(self, id: str) -> str:
+        """SQL for a result's `ID` column, back in the type of this source's ids."""
+        return self.ids.restored(id, self.rows)
+
+    def scan(self, seldom: bool = False) -> Read:
+        """Every row. A scan that is `seldom` wanted is made cheaper to skip, and dearer to run."""
+
+        def sql(gate: Gate) -> str:
+            if not (seldom and self.relation.has_rowids):
+                return self.select(f"{self.rows}, {gate.rows} WHERE _open")
+            last = f"SELECT if(_open, {2**62}, {NO_ROW}) AS _last FROM {gate.rows}"
+            return self.select(f"{self.rows} JOIN ({last}) ON _position <= _last")
+
+        return Read(sql)
+
+    def scan_near(self) -> Read:
+        """Every row, but for those that DuckDB finds beyond the request's radius from its key.
+
+        For one query, that costs less than sending them. A row that is at all odd passes.
+        """
+        steps, type = self.preparation, self.relation.columns[self.series]
+        assert steps
+        as_stored = steps.normalize == "none" and steps.missing != "interpolate"
+        plain = as_stored and not (steps.resample or steps.channels)
+        few = self.relation.size is not None and self.relation.size < self.sizes.prefiltered
+        if few or not (plain and re.fullmatch(r"(FLOAT|DOUBLE)\[\d*\]", type)):
+            return self.scan()
+        function = "list_distance" if type.endswith("[]") else "array_distance"
+
+        def sql(gate: Gate) -> str:
+            query = f"try_cast({_QUERY.call(gate.statement, gate.plan, '_open')} AS {type})"
+            # `_open` is constant within a batch, so the radius is asked for once in each.
+            radius = _RADIUS.call(gate.statement, gate.plan, "_open")
+            return self.select(
+                f"{self.rows}, (SELECT _open, {query} AS _query FROM {gate.rows} WHERE _open) "
+                f"WHERE (try({function}(_series, _query)) BETWEEN {radius} AND 1e38) IS NOT TRUE"
+            )
+
+        return Read(sql)
+
+    def sample(self, size: int, seed: int) -> Read:
+        """A uniform sample of `size` rows and a few more, by a seeded coin for each position.
+
+        DuckDB's own samples are not uniform: system sampling takes whole vectors, and a reservoir
+        favours early rows where chunks are thin.
+        """
+        salt = int(np.random.default_rng(seed).integers(2**61))
+        share = f"least(divide({with_surplus(size)}::DOUBLE, greatest({self.count}, 1)), 1)"
+        coin = f"hash(_position + {salt}) <= ({share} * 1.8446744073709e19)::UBIGINT"  # just < 2⁶⁴
+        return Read(
+            lambda gate: self.select(f"{self.rows}, {gate.rows} WHERE _open AND {coin}", size)
+        )
+
+    def fetch(self, expected: int) -> Read:
+        """A table's rows whose rowids are the keys, of which there may be about `expected`."""
+
+        def sql(gate: Gate) -> str:
+            keys = _ROWIDS.call(gate.statement, gate.plan, "_open")
+            wanted = f"SELECT unnest(if(_open, {keys}, [{NO_ROW}])) AS _wanted FROM {gate.rows}"
+            return self.select(f"{self.rows} JOIN ({wanted}) ON _position = _wanted", expected)
+
+        return Read(sql)
+
+    def among(self, element: IdType, expected: int | None = None, series: bool = True) -> Read:
+        """The rows whose ids are in the keys (see `Lists.keys`), labelled with each such list."""
+        id, wanted = among.comparison("_key.id", element, self.ids, self.rows)
+
+        def sql(gate: Gate) -> str:
+            keys = f"SELECT unnest({_LISTS.call(gate.statement, gate.plan, '_open')}) AS _key"
+            pairs = (
+                f"SELECT DISTINCT _key.list AS _list, {wanted} AS _wanted "
+                f"FROM ({keys} FROM {gate.rows} WHERE _open)"
+            )
+            found = f"{self.rows} JOIN ({pairs}) ON {id} = _wanted"
+            return self.select(found, expected, label="_list", series=series)
+
+        return Read(sql)
+
+    def select(
+        self,
+        rows: str,
+        expected: int | None = None,
+        label: str = "NULL::BIGINT",
+        series: bool = True,
+    ) -> str:
+        """The columns of a `Read`, from a FROM clause that keeps about `expected` of `rows`."""
+        size = self.relation.size
+        if expected is not None and (size is None or size > self.sizes.sparse * expected):
+            # DuckDB calls a UDF for each 2,048 rows that it scans. A sort packs the few that pass.
+            rows = f"(FROM {rows} ORDER BY _position ASC OFFSET 0)"
+        if self.label:
+            label = "if(_label IS NULL, NULL, hex(create_sort_key(_label, 'ASC NULLS LAST')))"
+        values, misfit = self._values() if series else ("NULL", "NULL")
+        return (
+            f"SELECT _position::BIGINT AS position, {self.ids.sent('_id')} AS id, "
+            f"{values} AS series, {misfit} AS misfit, {label} AS label FROM {rows}"
+        )
+
+    def _values(self) -> tuple[str, str]:
+        """An ARRAY reaches Arrow twice as fast as a LIST. Lists of another length go beside it."""
+        steps, type = self.preparation, self.relation.columns[self.series]
+        element, shape = "FLOAT" if type.startswith("FLOAT") else "DOUBLE", type[type.index("[") :]
+        if shape != "[]" or not steps or steps.resample:
+            return f"_series::{element}{shape}", "NULL"
+        misfit = f"CASE WHEN len(_series) <> {steps.d} THEN _series::{element}[] END"
+        return f"try_cast(_series AS {element}[{steps.d}])", misfit
+
+
+def _keys(statement: Statement, plans: pa.Array, _open: pa.Array) -> pa.Array:
+    request = job_of(statement, plans[0].as_py()).request
+    keys = request.keys if request and request.keys is not None else pa.nulls(0)
+    return pa.ListArray.from_arrays([0, len(keys)], keys)
+
+
+def _radius(statement: Statement, plan: int, _open: bool) -> float | None:
+    request = job_of(statement, plan).request
+    return request.radius() if request else None
+
+
+_ROWIDS = Udf("_drop_rowids", _keys, "BIGINT[]", arrow=True)
+_QUERY = Udf("_drop_query", _keys, "DOUBLE[]", arrow=True)
+_LISTS = Udf("_drop_lists", _keys, f"STRUCT(list BIGINT, id {ID})[]", arrow=True)
+_RADIUS = Udf("_drop_radius", _radius, "DOUBLE", pure=True)
+UDFS = [_ROWIDS, _QUERY, _LISTS, _RADIUS]

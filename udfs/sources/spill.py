@@ -1,59 +1,80 @@
-"""All of a source's points at once, for the work that needs them: on disk if they are many."""
+"""All of a source's points, for the work that needs them more than once.
 
-import tempfile
+Past the job's allowance they go to temporary tables, so that DuckDB's settings for its temporary
+files, and its encryption, apply to them.
+"""
+
 import threading
-from collections.abc import Callable
-from typing import IO, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 
+from drop_sql.search.points import Points
+from drop_sql.series import Series, single
 from drop_sql.source import Batch
 
-
-class Held(NamedTuple):
-    x: np.ndarray  # in no order
-    ids: pa.Array
-    positions: np.ndarray
+from ..runtime.job import Job, Read
+from ..runtime.session import BEGIN_READING
 
 
-class Holder:
-    """A sink that keeps `points(batch)`, which has `d` columns."""
+class Held(Sequence[Points]):
+    """Points in parts: one, in the source's order, if they fit in memory. Close it after use."""
 
-    def __init__(self, points: Callable[[Batch], np.ndarray], d: int, room: int) -> None:
-        self._points, self._d, self._room = points, d, room
-        self._parts: list[Held] = []
-        self._spill: IO[bytes] | None = None
-        self._bytes = self._spilled = 0
-        self._lock = threading.Lock()
+    def __init__(self, job: Job, read: Read, points: Callable[[Batch], np.ndarray], **details: Any):
+        """Make the read, and keep the `points` of each batch."""
+        self._job, self._lock = job, threading.Lock()
+        self._waiting: list[tuple[int, Points]] = []  # each with its first position
+        self._bytes = self.rows = 0
+        self._cursor: duckdb.DuckDBPyConnection | None = None
+        self._spilled: list[pa.Array] = []  # the ids of each part that DuckDB holds
+        job.read(read, lambda batch: self._add(batch, points(batch)), **details)
+        if self._spilled:
+            self._spill()
+        self._waiting.sort(key=lambda waiting: waiting[0])
+        self._whole = [self._joined(len(self._waiting))] if self._waiting else []
 
-    def __call__(self, batch: Batch) -> None:
-        x = self._points(batch)
+    def __len__(self) -> int:
+        return len(self._spilled or self._whole)
+
+    def __getitem__(self, part: Any) -> Any:
+        if self._cursor is None:
+            return self._whole[part]
+        ids = self._spilled[part]
+        rows = self._cursor.sql(f"FROM part_{range(len(self))[part]}").to_arrow_table()
+        x = Series.of(rows["x"]).values.reshape(len(ids), -1)
+        order = single(rows["n"]).to_numpy()  # which preserve_insertion_order may not have kept
+        return Points(x if (np.diff(order) > 0).all() else x[np.argsort(order)], ids)
+
+    def close(self) -> None:
+        """Drop the temporary tables."""
+        if self._cursor:
+            self._cursor.close()
+
+    def _add(self, batch: Batch, x: np.ndarray) -> None:
         with self._lock:
-            self._parts.append(Held(x, batch.ids, batch.positions))
-            self._bytes += x.nbytes
-            if self._bytes > self._room // 2:  # joining the parts needs as much again
-                self._write()
+            self._waiting.append((batch.positions[0], Points(x, batch.ids)))
+            self._bytes, self.rows = self._bytes + x.nbytes, self.rows + len(x)
+            # Joining the batches takes as much again, and a search holds a few parts at once.
+            if self._bytes > self._job.room // (4 if self._spilled else 2):
+                self._spill()
 
-    def held(self) -> Held:
-        parts, self._parts = self._parts, []
-        if not parts:
-            return Held(np.empty((0, self._d)), pa.array([], pa.int64()), np.empty(0, int))
-        if self._spill is None:
-            parts.sort(key=lambda part: part.positions[0])
-        points, ids, positions = zip(*parts)
-        if self._spill is None:
-            x = np.concatenate(points)
-        else:
-            with self._spill as file:
-                file.flush()
-                x = np.asarray(np.memmap(file, np.float64, "r")).reshape(-1, self._d)
-        return Held(x, pa.concat_arrays(ids), np.concatenate(positions))
+    def _spill(self) -> None:
+        self._cursor = self._cursor or self._job.statement.cursor()
+        while self._waiting:
+            sizes = np.cumsum([points.x.nbytes for _, points in self._waiting])
+            part = self._joined(max(int(np.searchsorted(sizes, self._job.room // 4)), 1))
+            x = pa.FixedSizeListArray.from_arrays(part.x.ravel(), part.x.shape[1])
+            self._cursor.register("new", pa.table({"n": np.arange(len(x)), "x": x}))
+            self._cursor.execute(f"CREATE TEMP TABLE part_{len(self._spilled)} AS FROM new")
+            self._cursor.unregister("new").commit().execute(BEGIN_READING)
+            self._spilled.append(part.ids)
+        self._bytes = 0
 
-    def _write(self) -> None:
-        """To a file with no name, so that nothing is left if the process dies."""
-        self._spill = self._spill or tempfile.TemporaryFile()  # noqa: SIM115
-        for number in range(self._spilled, len(self._parts)):
-            self._spill.write(np.ascontiguousarray(self._parts[number].x, np.float64).data)
-            self._parts[number] = self._parts[number]._replace(x=np.empty(0))
-        self._spilled = len(self._parts)
+    def _joined(self, count: int) -> Points:
+        """Take the first `count` waiting batches, as one part."""
+        batches, self._waiting = [p for _, p in self._waiting[:count]], self._waiting[count:]
+        ids = pa.concat_arrays([points.ids for points in batches])
+        return Points(np.concatenate([points.x for points in batches]), ids)

@@ -1,17 +1,23 @@
-"""Reading models: which versions a database holds."""
+"""Reading models: which versions a database holds, and their rows."""
 
-from dataclasses import dataclass, field, replace
+import threading
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 import duckdb
 
-from drop_sql.catalog.names import Catalog, Entry, folded, in_order
+from drop_sql.catalog.names import Catalog, Entry, folded, in_order, versions
 from drop_sql.catalog.record import Record, require_format
 from drop_sql.errors import DamagedModel, NoModel
 
 from ..runtime import quoting
-from ..runtime.session import Session, Statement
+from ..runtime.session import Statement
 from ..sources import freshness
 
+ADVICE = {
+    "advice": "fit one with CALL drop_fit(…) or con.execute, as con.sql('SELECT …') is lazy",
+    "restore": "bring it back with CALL drop_restore({})",
+}
 # A row for each version in each table, in format 2 and in format 1, whose `deleted` held numbers.
 _LISTINGS = (
     """SELECT 'models', format, model, version, k, d, resample, channels FROM {0}.models
@@ -24,26 +30,48 @@ _LISTINGS = (
 
 @dataclass
 class Unstored:
-    """What was fitted on a read-only database."""
+    """What was fitted on a read-only database, or is waiting for a forced checkpoint."""
 
     records: dict[Entry, Record] = field(default_factory=dict)
     deleted: set[Entry] = field(default_factory=set)
 
 
 @dataclass
-class Shelf:
+class Snapshot:
     """One database's models at one moment."""
 
-    state: freshness.Database
-    stamp: tuple[object, ...] | None
+    database: freshness.Database
+    stamp: tuple[object, ...] | None  # while this stays the same, so do the models
     catalog: Catalog
-    current: bool  # its tables exist, and in today's format
+    current: bool  # the tables exist, and in today's format
     records: dict[Entry, Record]  # those read so far
-    unstored: set[Entry]
+    unstored: Unstored
 
 
-def table(name: str, which: str = "models") -> str:
-    return quoting.name(name, "drop_sql", which)
+@dataclass
+class Store:
+    """What a session knows of its databases' models."""
+
+    snapshots: dict[str, Snapshot] = field(default_factory=dict)  # the latest of each database
+    unstored: dict[int, Unstored] = field(default_factory=dict)  # by the database's oid
+    # Statements share one copy of a model, and an index knows its model by that copy.
+    records: WeakValueDictionary[Entry, Record] = field(default_factory=WeakValueDictionary)
+    writes: int = 0
+    write_lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def stamp(self, database: freshness.Database) -> tuple[object, ...] | None:
+        """Our own commits are counted too: one is in the log a moment before it can be seen."""
+        writes = self.writes
+        return (*files, writes) if (files := database.stamp()) else None
+
+
+class _Seen(dict[str, Snapshot]):
+    """The snapshots that a statement goes by."""
+
+
+def table(database: str, name: str = "models") -> str:
+    """The full name of one of our tables."""
+    return quoting.name(database, "drop_sql", name)
 
 
 def row_of(entry: Entry) -> str:
@@ -51,69 +79,51 @@ def row_of(entry: Entry) -> str:
     return f"encode(model) = encode({quoting.literal(entry.name)}) AND version = {entry.version}"
 
 
-def read_shelf(statement: Statement, name: str) -> Shelf:
+def latest(statement: Statement, name: str) -> Snapshot:
     """The models of database `name` now: read again unless nothing was committed since."""
-    session, state = statement.session, freshness.as_first_seen(statement, name)
-    stamp, kept = _stamp(session, state), session.shelves.get(name)
+    store, database = statement.session.state(Store), freshness.as_first_seen(statement, name)
+    stamp, kept = store.stamp(database), store.snapshots.get(name)
     if kept and stamp and kept.stamp == stamp:
         return kept
-    unstored, (found, current) = session.unstored.get(state.oid, Unstored()), _list(statement, name)
-    entries = in_order([*found["models"], *unstored.records.keys() - unstored.deleted])
+    unstored, (found, current) = (
+        store.unstored.setdefault(database.oid, Unstored()),
+        _list(statement, name),
+    )
+    entries = in_order({*found["models"], *unstored.records} - unstored.deleted)
     deleted = in_order([*found["deleted"], *unstored.deleted])
     issued = {(folded(e.name), e.version): e for e in (*found["issued"], *deleted, *entries)}
-    catalog = Catalog(entries, deleted, in_order(issued.values()))
-    shelf = Shelf(state, stamp, catalog, current, dict(unstored.records), set(unstored.records))
-    session.shelves[name] = shelf
-    return shelf
+    catalog = Catalog(entries, deleted, in_order(issued.values()), **ADVICE)
+    fresh = Snapshot(database, stamp, catalog, current, dict(unstored.records), unstored)
+    store.snapshots[name] = fresh
+    return fresh
 
 
-def added(statement: Statement, before: Shelf, record: Record) -> None:
-    """Spare the next statement reading back the model that was just stored."""
-    session, entry = statement.session, Entry.of(record, statement.database)
-    session.shelves[entry.database] = replace(
-        before,
-        stamp=_stamp(session, before.state),
-        catalog=before.catalog.adding(entry),
-        current=True,
-        records={entry: record},
-    )
-    session.records[entry] = record
-
-
-def _stamp(session: Session, state: freshness.Database) -> tuple[object, ...] | None:
-    """Our own commits are counted too: one is in the log a moment before it can be seen."""
-    writes = session.writes
-    return (*files, writes) if (files := state.stamp()) else None
-
-
-def shelf(statement: Statement, name: str) -> Shelf:
-    """As `read_shelf`, but the same throughout the statement."""
+def snapshot(statement: Statement, name: str) -> Snapshot:
+    """As `latest`, but the same throughout the statement."""
     with statement.lock:
-        if ("shelf", name) not in statement.memo:
-            statement.memo["shelf", name] = read_shelf(statement, name)
-        return statement.memo["shelf", name]
+        if name not in (seen := statement.state(_Seen)):
+            seen[name] = latest(statement, name)
+        return seen[name]
 
 
 def visible(statement: Statement) -> Catalog:
     """The default database's models and, after a USE, those of the first that they don't hide."""
-    own = shelf(statement, statement.database).catalog
+    own = snapshot(statement, statement.database).catalog
     if statement.database == statement.session.home:
         return own
     hidden = {folded(entry.name) for entry in (*own.entries, *own.deleted)}
-    home = shelf(statement, statement.session.home).catalog
-
-    def both(mine: list[Entry], others: list[Entry]) -> list[Entry]:
-        return mine + [entry for entry in others if folded(entry.name) not in hidden]
-
-    return Catalog(
-        both(own.entries, home.entries),
-        both(own.deleted, home.deleted),
-        both(own.issued, home.issued),
+    home = snapshot(statement, statement.session.home).catalog
+    pairs = (own.entries, home.entries), (own.deleted, home.deleted), (own.issued, home.issued)
+    entries, deleted, issued = (
+        mine + [entry for entry in others if folded(entry.name) not in hidden]
+        for mine, others in pairs
     )
+    return Catalog(entries, deleted, issued, **ADVICE)
 
 
-def load(statement: Statement, entry: Entry, held: Shelf | None = None) -> Record:
-    records = (held or shelf(statement, entry.database)).records
+def load(statement: Statement, entry: Entry, held: Snapshot | None = None) -> Record:
+    """A version's whole row, as of the statement's snapshot or of the one that is `held`."""
+    records = (held or snapshot(statement, entry.database)).records
     if entry not in records:
         with statement.cursor() as cursor:
             rows = cursor.sql(
@@ -122,18 +132,33 @@ def load(statement: Statement, entry: Entry, held: Shelf | None = None) -> Recor
         if not len(rows):
             raise NoModel(f"'{entry.ref}' was deleted during this statement; run it again")
         record = Record.from_arrow(rows, f"model '{entry.ref}'")
-        # Statements share one copy of a model, and an index knows its model by that copy.
-        known = statement.session.records.get(entry)
+        shared = statement.session.state(Store).records
+        known = shared.get(entry)
         if known is None or not (known.same_as(record) and known.origin == record.origin):
-            known = statement.session.records[entry] = record
+            known = shared[entry] = record
         records[entry] = known
     return records[entry]
 
 
 def find(statement: Statement, ref: object) -> tuple[Entry, Record]:
     """The version that `ref` means: 'ecg@1', or the newest 'ecg'."""
-    entry = visible(statement).meant(ref)[-1]
+    entry = visible(statement).resolve(ref)[-1]
     return entry, load(statement, entry)
+
+
+def newest(statement: Statement, held: Snapshot, name: str) -> Record | None:
+    """The last version of this name. None also for a damaged one, which a refit may follow."""
+    try:
+        return next(
+            (load(statement, e, held) for e in versions(held.catalog.entries, name)[::-1]), None
+        )
+    except DamagedModel:
+        return None
+
+
+def is_stored(statement: Statement, entry: Entry) -> bool:
+    """Whether a version will outlast the session."""
+    return entry not in snapshot(statement, entry.database).unstored.records
 
 
 def _list(statement: Statement, name: str) -> tuple[dict[str, list[Entry]], bool]:

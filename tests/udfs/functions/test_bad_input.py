@@ -200,11 +200,10 @@ def test_limits_refuse(ecg, monkeypatch):
     ecg.execute(f"CREATE TABLE long AS SELECT range({limits.LENGTH + 1}) AS series FROM range(3)")
     with refused("length is 65,537, over the limit of 65,536"):
         rows(ecg, "CALL drop_fit('long')")
-    for name in ("PAIRS", "BASIS", "SAMPLE"):
+    for name in ("BASIS", "SAMPLE"):
         monkeypatch.setattr(limits, name, 1_000)
-    for sql in ("drop_knn_join('ecg')", "drop_knn_join('ecg', 'ecg')", "drop_fit('ecg')"):
-        with refused("over the limit of 1,000"):
-            rows(ecg, f"FROM {sql}")
+    with refused("over the limit of 1,000"):
+        rows(ecg, "FROM drop_fit('ecg')")
 
 
 def test_a_query_of_another_length_is_doubted_before_the_model(waves):

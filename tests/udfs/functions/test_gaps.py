@@ -6,10 +6,9 @@ import naive
 import numpy as np
 import pytest
 from helpers import Q, column, create, record, refused, rows, value, walks
+from tuning import tune
 
 import drop_sql
-from drop_sql.udfs.functions import neighbours
-from drop_sql.udfs.sources import indexes, prefilter
 
 REMEDIES = "missing := 'skip' .* missing := 'interpolate'"
 SPOIL = "UPDATE t SET series = series[:4] || [{}] || series[6:] WHERE id = 7"
@@ -78,16 +77,10 @@ def test_numpy_names_the_row():
     ("bad", "message"),
     [("series[:15] || ['inf'::FLOAT]", "has a gap"), ("series[:2]", "length 16, not 2")],
 )
-def test_a_search_fails_exactly_when_a_bad_row_passes_its_filter(
-    monkeypatch, path, source, bad, message
-):
-    monkeypatch.setattr(indexes, "LARGE", 1)
-    monkeypatch.setattr(prefilter, "FIRST_ROWS", 0)
-    monkeypatch.setattr(neighbours, "FEW_MEMBERS", 20)
-    monkeypatch.setattr(neighbours, "MANY_ROWS", 500)
+def test_a_search_fails_exactly_when_a_bad_row_passes_its_filter(path, source, bad, message):
     x, even = walks(9_000, 16), "(SELECT list(range) FROM range(0, 9000, 2))"
     with drop_sql.connect(path) as con:
-        create(con, "clean", x)
+        create(tune(con), "clean", x)
         con.execute(
             f"""CREATE TABLE t AS SELECT id, if(id = 8001, {bad}, series) AS series FROM clean;
             CREATE VIEW v AS FROM t; CALL drop_fit('clean')"""

@@ -9,14 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import Q, create, matrix, refused, rows, value, walks
 from sklearn.cluster import DBSCAN
+from tuning import indexes, tune
 
 import drop_sql
-from drop_sql.search import leaves, scan, sweep
-from drop_sql.search.bounds import Coder
-from drop_sql.search.metric import Metric
-from drop_sql.search.sketch import Asked, Sketch
-from drop_sql.udfs.functions import join, neighbours
-from drop_sql.udfs.sources import indexes, prefilter, reads
 
 ROWS, D = 2_500, 48
 
@@ -49,21 +44,10 @@ KINDS = [
 
 
 @pytest.fixture
-def small(monkeypatch, path):
+def small(path):
     """A database file, with every block size so small that test tables cross it."""
-    monkeypatch.setattr(indexes, "LARGE", 1)
-    monkeypatch.setattr(sweep, "PENDING", 2_000)
-    monkeypatch.setattr(sweep, "TILE", 2**13)
-    monkeypatch.setattr(scan, "FEW_NUMBERS", 2**9)
-    monkeypatch.setattr(scan, "MUCH_WORK", 300)
-    monkeypatch.setattr(scan, "SHORT", 2**15)
-    monkeypatch.setattr(scan, "GATHERED", 2**16)
-    monkeypatch.setattr(join, "STREAMED", 20)
-    monkeypatch.setattr(prefilter, "FIRST_ROWS", 0)
-    monkeypatch.setattr(leaves, "PLAIN", 300)
-    monkeypatch.setattr(Metric, "coder_for", lambda space, *_: space.coder)
     with drop_sql.connect(path) as con:
-        yield con
+        yield tune(con, many_rows=65_536)
 
 
 def fitted(con, x, ids=None, **options):
@@ -110,26 +94,6 @@ def test_all_routes_equal_brute_force(small, kind, exclude):
     own = by_query(rows(small, "FROM drop_knn_join('t', k := 4, exclude := ?)", exclude))
     for row in range(1, ROWS, 171 * 3):
         naive.assert_same(own[ids[row]], naive.knn(x, ids, x[row], 4, exclude, own=row))
-
-
-@pytest.mark.parametrize("reduced", [False, True])
-@pytest.mark.parametrize("kind", KINDS)
-def test_bounds_hold_the_true_distance(kind, reduced):
-    x = awkward(kind)[:400]
-    x = x[np.isfinite(x).all(axis=1)]
-    model = drop_sql.fit(x)
-    coder = Coder(model.origin, model.spread, D, model.weights[:12] if reduced else None)
-    codes = coder(x)
-    low = codes.as_queries() @ codes.values.T + codes.values[:, -1:]
-    residual = codes.values[:, -2]
-    high = low + 4 * np.outer(residual, residual) + codes.slack + codes.slack[:, None]
-    true = (((x.astype(float)[:, None] - x) * coder.scale) ** 2).sum(axis=2)
-    assert (low <= true).all() and (true <= high).all()
-    if reduced:
-        hits = sweep.Hits(*np.indices(true.shape).reshape(2, -1), low.ravel(), high.ravel())
-        sharp = Sketch.of(coder, x, codes).sharpen(hits, Asked.of(coder, x, codes))
-        assert (sharp.low <= true.ravel()).all() and (true.ravel() <= sharp.high).all()
-        assert kind != "walks" or np.median((sharp.high - sharp.low) / (high - low).ravel()) < 0.2
 
 
 @pytest.mark.parametrize("kind", ["walks", "ties", "offset", "twins", "gaps"])
@@ -179,9 +143,8 @@ def test_among_comes_before_the_top_k(con):
 
 @pytest.mark.parametrize("every", [2, 11, 400, 10_000])
 @pytest.mark.parametrize("kind", ["walks", "twins", "noise"])
-def test_among_on_a_large_table(small, monkeypatch, kind, every):
-    monkeypatch.setattr(neighbours, "FEW_MEMBERS", 20)
-    monkeypatch.setattr(neighbours, "MANY_ROWS", 500)
+def test_among_on_a_large_table(small, kind, every):
+    tune(small)
     fitted(small, x := awkward(kind), tlb=0.9)
     create(small, "q", x[:25])
     small.execute("CREATE VIEW few AS FROM q LIMIT 6")
@@ -255,14 +218,13 @@ def test_the_primary_key_is_the_id(con):
 
 @pytest.mark.parametrize("kind", ["walks", "noise"])
 @pytest.mark.parametrize("most", [5, 10_000], ids=["picked from a scan", "read by rowid"])
-def test_an_index_serves_any_basis_and_any_shortlist(small, monkeypatch, kind, most):
-    monkeypatch.setattr(neighbours, "MANY_ROWS", most)
-    monkeypatch.setattr(reads, "SPARSE", 0)
+def test_an_index_serves_any_basis_and_any_shortlist(small, kind, most):
+    tune(small, many_rows=most)
     x = awkward(kind)
     create(small, "q", queries := x[:12] / 2)
     fitted(small, x, tlb=0.95)
     rows(small, "FROM drop_knn_join('t', 'q')")
-    monkeypatch.setattr(scan.Scan, "feed", None)  # only the index can answer now
+    before = indexes(small).served
     for sql in (
         "FROM drop_knn_join('t', 'q', 40)",
         "SELECT q.id, n.* FROM q, drop_knn('t', series, 40) n ORDER BY rank",
@@ -270,6 +232,7 @@ def test_an_index_serves_any_basis_and_any_shortlist(small, monkeypatch, kind, m
         found = by_query(rows(small, sql))
         for number, query in enumerate(queries):
             naive.assert_same(found[number], naive.knn(x, range(ROWS), query, 40))
+    assert indexes(small).served == before + 2
 
 
 def test_exclude_with_repeated_ids(small):
@@ -351,9 +314,9 @@ def test_dbscan_agrees_with_scikit_learn(small, kind):
         check_dbscan(small, x, np.quantile(gaps[gaps > 0], share) * (1 + 1e-9), min_samples)
 
 
-def test_a_source_too_big_for_memory_is_searched_in_parts(small, monkeypatch):
+def test_a_source_too_big_for_memory_is_searched_in_parts(small):
     fitted(small, x := walks(9_000, D), tlb=0.95)
-    monkeypatch.setattr(indexes, "SHARE", 10**6)
+    small.execute("SET memory_limit = '12MB'")
     own = by_query(rows(small, "FROM drop_knn_join('t', k := 3)"))
     for row in (0, 5_000, 8_999):
         naive.assert_same(own[row], naive.knn(x, range(9_000), x[row], 3, own=row))

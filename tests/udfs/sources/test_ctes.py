@@ -63,8 +63,10 @@ def test_a_cte_that_cannot_be_read_is_refused(waves):
     waves.execute("CREATE TABLE u AS FROM t")
     with refused("'u' has no series column 'series'; it has a; rename"):
         rows(waves, f"WITH u AS (SELECT 1 AS a) FROM drop_knn('t', {Q}, source := 'u')")
-    with pytest.raises(duckdb.CatalogException, match="nowhere"):
+    with refused("cannot read 'nowhere'"):
         rows(waves, "CALL drop_fit('nowhere')")
+    with pytest.raises(duckdb.CatalogException, match="nowhere"):
+        rows(waves, f"{CTE} FROM drop_fit('nowhere')")
 
 
 def test_a_cte_in_a_view_and_in_a_lazy_relation(waves):

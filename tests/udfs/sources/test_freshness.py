@@ -8,27 +8,19 @@ import weakref
 import duckdb
 import pytest
 from helpers import create, rows, walks
+from tuning import indexes, tune
 
 import drop_sql
-from drop_sql.search.index import Index
 from drop_sql.search.scan import Scan
-
-D = 32
-QUERY = walks(1, D, seed=7)[0].tolist()
 
 
 @pytest.fixture
-def indexes(monkeypatch):
-    """Lets small tables be indexed, and lists each use of an index."""
-    used, shortlist = [], Index.shortlist
+def con(con):
+    return tune(con)
 
-    def spy(index, *arguments):
-        used.append(weakref.ref(index))
-        return shortlist(index, *arguments)
 
-    monkeypatch.setattr("drop_sql.udfs.sources.indexes.LARGE", 1)
-    monkeypatch.setattr(Index, "shortlist", spy)
-    return used
+D = 32
+QUERY = walks(1, D, seed=7)[0].tolist()
 
 
 def near(shift):
@@ -52,7 +44,7 @@ def check(con, source="t", times=3):
 
 
 def opened(path, type="FLOAT[]"):
-    con = drop_sql.connect(path)
+    con = tune(drop_sql.connect(path))
     create(con, "spare", walks(1_500, D, seed=1), type=type)
     create(con, "t", walks(1_500, D), type=type)
     rows(con, "CALL drop_fit('t', 0.9)")
@@ -80,9 +72,9 @@ def changes(rng, step, type):
 
 
 @pytest.mark.parametrize(("seed", "type"), [(0, "FLOAT[]"), (1, f"FLOAT[{D}]"), (2, "DOUBLE[]")])
-def test_state_machine(path, indexes, seed, type):
+def test_state_machine(path, seed, type):
     rng = random.Random(seed)
-    with opened(path, type) as con, drop_sql.connect(path) as other:
+    with opened(path, type) as con, tune(drop_sql.connect(path)) as other:
         for step in range(27):
             change = changes(rng, step, type)[step % 9]
             how = rng.choice(["here", "there", "rollback", "commit", "old snapshot"])
@@ -106,18 +98,16 @@ def test_state_machine(path, indexes, seed, type):
             if rng.random() < 0.1:
                 rows(other, "CALL drop_fit('t', 0.9, seed := ?)", step)
             check(con)
-    assert len(indexes) > 12
+        assert indexes(con).served > 12
 
 
-def test_an_index_that_was_built_in_vain_is_not_built_again_at_once(path, indexes, monkeypatch):
-    monkeypatch.setattr("drop_sql.search.scan.MUCH_WORK", 100)
-
+def test_an_index_that_was_built_in_vain_is_not_built_again_at_once(path):
     def used(write):
         if write:
             con.execute("INSERT INTO t FROM spare LIMIT 1")
-        before = len(indexes)
+        before = indexes(con).served
         rows(con, "FROM drop_knn_join('t', 'few')")
-        return len(indexes) > before
+        return indexes(con).served > before
 
     with opened(path) as con:
         con.execute("CREATE VIEW few AS FROM spare LIMIT 9")
@@ -125,16 +115,16 @@ def test_an_index_that_was_built_in_vain_is_not_built_again_at_once(path, indexe
         assert [used(write) for write in writes] == [True, False, False, True, True, True]
 
 
-def test_a_reload_that_moves_no_cheap_signal(path, indexes):
+def test_a_reload_that_moves_no_cheap_signal(path):
     with opened(path) as con:
         check(con)
         con.execute("TRUNCATE t; CHECKPOINT; INSERT INTO t FROM spare; CHECKPOINT")
         time.sleep(0.03)
         check(con)
-    assert len(indexes) == 2
+        assert indexes(con).served == 2
 
 
-def test_a_database_that_writes_no_log(con, path, indexes):
+def test_a_database_that_writes_no_log(con, path):
     opened(path).close()
     con.execute(f"ATTACH '{path}' AS quiet (RECOVERY_MODE no_wal_writes); USE quiet")
     time.sleep(0.03)
@@ -143,7 +133,7 @@ def test_a_database_that_writes_no_log(con, path, indexes):
     check(con)
 
 
-def test_another_file_attached_under_the_same_name(con, tmp_path, indexes):
+def test_another_file_attached_under_the_same_name(con, tmp_path):
     for number in (0, 1):
         with opened(str(tmp_path / f"{number}.duckdb")) as maker:
             maker.execute(f"CREATE OR REPLACE TABLE t AS FROM {['t', 'spare'][number]}")
@@ -152,10 +142,10 @@ def test_another_file_attached_under_the_same_name(con, tmp_path, indexes):
         con.execute(f"ATTACH '{tmp_path}/{number}.duckdb' AS a (READ_ONLY); USE a")
         check(con, times=4)  # the first also learns of the database
         con.execute("USE memory; DETACH a")
-    assert len(indexes) == 2
+    assert indexes(con).served == 2
 
 
-def test_files_views_and_memory_are_read_each_time(tmp_path, indexes):
+def test_files_views_and_memory_are_read_each_time(tmp_path):
     with opened(":memory:") as con:
         file = tmp_path / "t.parquet"
         con.execute("CREATE VIEW v AS FROM t")
@@ -164,37 +154,32 @@ def test_files_views_and_memory_are_read_each_time(tmp_path, indexes):
             con.execute(f"COPY t TO '{file}'")
             for source in ("t", "v", f'"{file}"'):
                 check(con, source)
-    assert indexes == []
+        assert not indexes(con).served
 
 
-@pytest.mark.parametrize("end", ["delete", "close", "forget", "limit"])
-def test_an_index_is_freed(path, indexes, end):
+@pytest.mark.parametrize("end", ["delete", "close", "forget"])
+def test_an_index_is_freed(path, end):
     con = opened(path)
     check(con)
-    assert indexes[0]() is not None
+    [index] = (weakref.ref(kept.index) for kept in indexes(con).kept.values())
     if end == "delete":
         rows(con, "CALL drop_delete('t')")
     elif end == "close":
         con.close()
-    elif end == "limit":
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("drop_sql.udfs.sources.indexes.SHARE", 10**9)
-            rows(con, "CALL drop_fit('t', 0.8)")
-            check(con)
     else:
         del con
     gc.collect()
-    assert indexes[0]() is None
+    assert index() is None
 
 
-def test_a_file_whose_log_duckdb_names_otherwise(tmp_path, indexes):
+def test_a_file_whose_log_duckdb_names_otherwise(tmp_path):
     with opened(str(tmp_path / "wh?t.db")) as con:
         check(con)
         con.execute(changes(random.Random(0), 0, "FLOAT[]")[6])
         check(con)
 
 
-def test_a_generated_series(path, indexes):
+def test_a_generated_series(path):
     with opened(path) as con:
         con.execute(
             """SET VARIABLE x = 0;
@@ -208,7 +193,7 @@ def test_a_generated_series(path, indexes):
 
 
 @pytest.mark.parametrize("among", ["'*'", "(SELECT list(id) FROM t WHERE id % 2 = 0)"])
-def test_a_checkpoint_that_vacuums_during_a_search(path, indexes, monkeypatch, among):
+def test_a_checkpoint_that_vacuums_during_a_search(path, monkeypatch, among):
     search = f"FROM drop_knn('t', {QUERY}, 5, among := {among})"
     start = Scan.__init__
 
@@ -216,7 +201,7 @@ def test_a_checkpoint_that_vacuums_during_a_search(path, indexes, monkeypatch, a
         other.execute("CHECKPOINT")
         start(*arguments)
 
-    with drop_sql.connect(path) as con, duckdb.connect(path) as other:
+    with tune(drop_sql.connect(path)) as con, duckdb.connect(path) as other:
         create(con, "t", walks(250_000, D))
         con.execute("CALL drop_fit('t'); DELETE FROM t WHERE id % 3 > 0")
         time.sleep(0.03)
@@ -226,7 +211,7 @@ def test_a_checkpoint_that_vacuums_during_a_search(path, indexes, monkeypatch, a
         assert rows(con, "SELECT max(rowid) < 100000 FROM t") == [(True,)]
 
 
-def test_a_database_that_is_replaced_during_a_transaction(con, tmp_path, indexes):
+def test_a_database_that_is_replaced_during_a_transaction(con, tmp_path):
     for number in (0, 1):
         with opened(str(tmp_path / f"{number}.duckdb")) as maker:
             maker.execute(f"CREATE OR REPLACE TABLE u AS FROM {['t', 'spare'][number]}")
@@ -240,20 +225,20 @@ def test_a_database_that_is_replaced_during_a_transaction(con, tmp_path, indexes
         check(either, "a.u")
     con.execute("COMMIT")
     check(con, "a.u")
-    assert indexes
+    assert indexes(con).served
 
 
-def test_a_home_database_that_writes_no_log(path, indexes):
+def test_a_home_database_that_writes_no_log(path):
     opened(path).close()
     with duckdb.connect() as con:
         con.execute(f"ATTACH '{path}' AS q (RECOVERY_MODE no_wal_writes); USE q; DETACH memory")
         time.sleep(0.03)
-        check(drop_sql.register(con))
+        check(tune(con))
         con.execute(changes(random.Random(0), 0, "FLOAT[]")[6])
         check(con)
 
 
-def test_another_model_of_the_same_name_and_first_component(con, path, tmp_path, indexes):
+def test_another_model_of_the_same_name_and_first_component(con, path, tmp_path):
     opened(path).close()
     con.execute(f"ATTACH '{path}' AS data (READ_ONLY)")
     for shift in (0, 50):
@@ -264,4 +249,4 @@ def test_another_model_of_the_same_name_and_first_component(con, path, tmp_path,
         rows(con, "CALL drop_fit('t', k := 6, method := 'fft')")
         check(con, "data.t")
         con.execute("USE memory; DETACH models")
-    assert indexes
+    assert indexes(con).served

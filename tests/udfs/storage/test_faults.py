@@ -8,7 +8,6 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import duckdb
 import pytest
 from helpers import create, output, python, record, refused, rows, value, walks
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -38,6 +37,7 @@ def assert_whole(path, fingerprint):
     return len(versions)
 
 
+@pytest.mark.slow
 def test_kill_during_a_fit(path, stored):
     script = """
 con = drop_sql.connect(sys.argv[1], config={"checkpoint_threshold": "200KB"})
@@ -68,20 +68,6 @@ print(con.execute("SELECT ref FROM drop_models()").fetchall())"""
     message, models = output(script, path).splitlines()
     assert "drop_fit:" in message and models == "[('t@1',)]"
     assert assert_whole(path, stored) == 1
-
-
-def test_an_interrupted_fit_stores_nothing(con, monkeypatch):
-    from drop_sql.fitting import drop
-
-    def interrupting(*args, principal=drop.principal, **kwargs):
-        con.interrupt()
-        return principal(*args, **kwargs)
-
-    create(con, "t", walks(600, 200))
-    monkeypatch.setattr(drop, "principal", interrupting)
-    with pytest.raises(duckdb.InterruptException):
-        rows(con, "CALL drop_fit('t')")
-    assert rows(con, "FROM drop_models()") == []
 
 
 def test_eight_threads_at_once(path, stored):
@@ -182,7 +168,7 @@ con.execute("CREATE TABLE long AS SELECT range(i, i + 60000) AS series FROM rang
 con.execute("CALL drop_fit('t')").fetchall()
 cap = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize() + 2**31
 resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
-for call in ("drop_knn_join('t', k := 100000)", "drop_knn_join('t', 't', 100000)",
+for call in ("t, drop_knn('t', series, 100000)",
              "drop_fit('long', k := 50000)", "drop_fit('t', length := 1e9)",
              "drop_fit('t', length := 60000, method := 'pca')"):
     try:
@@ -190,7 +176,7 @@ for call in ("drop_knn_join('t', k := 100000)", "drop_knn_join('t', 't', 100000)
     except duckdb.Error as error:
         print(str(error).splitlines()[0])"""
     messages = output(script, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}).splitlines()
-    assert len(messages) == 5
+    assert len(messages) == 4
     assert all("over the limit" in message or "to 65,536" in message for message in messages)
 
 

@@ -59,7 +59,7 @@ def test_the_first_write_migrates(old, write):
 def test_a_crash_at_any_step_of_the_migration_loses_nothing(old, tmp_path):
     script = """
 import shutil
-from drop_sql.udfs import store
+from drop_sql.udfs.storage import migration
 
 class Crashing:
     # Copies the files between statements, as a crash then would leave them.
@@ -72,8 +72,8 @@ class Crashing:
                 shutil.copy(sys.argv[1] + suffix, f"{sys.argv[1]}.{self.steps}.copy{suffix}")
         return getattr(self.cursor, name)
 
-migrate = store._create_or_migrate
-store._create_or_migrate = lambda cursor, home: migrate(Crashing(cursor), home)
+migrate = migration.create_or_migrate
+migration.create_or_migrate = lambda cursor, home: migrate(Crashing(cursor), home)
 drop_sql.connect(sys.argv[1]).execute("CALL drop_delete('c'); CALL drop_restore('c')").fetchall()
 os._exit(0)"""
     output(script, old)

@@ -1,0 +1,22 @@
+"""Making a connection's small tables take the routes of large ones."""
+
+from dataclasses import replace
+
+from search.tiny import TINY
+
+from drop_sql.udfs import registration
+from drop_sql.udfs.sources.indexes import Indexes
+from drop_sql.udfs.sources.sizes import ReadSizes
+
+SMALL = ReadSizes(
+    large=1, sparse=0, few_members=20, many_rows=500, streamed=20, prefiltered=0, search=TINY
+)
+
+
+def tune(con, sizes=SMALL, **changes):
+    registration.register(con).set(replace(sizes, **changes))
+    return con
+
+
+def indexes(con):
+    return registration.register(con).state(Indexes)
