@@ -27,7 +27,7 @@ class Scan:
     def __init__(
         self, metric: Metric, queries: np.ndarray, goal: Goal, radius: np.ndarray | None = None
     ) -> None:
-        """`metric` is the metric, and `radius` holds the greatest distance for each query."""
+        """`radius` holds the greatest distance for each query."""
         self.metric, self._asked = metric, np.flatnonzero(usable(queries))
         self.queries = points = queries[self._asked]
         radius = np.full(len(points), np.inf) if radius is None else radius[self._asked]

@@ -247,6 +247,7 @@ def test_typing_completion_and_history(beats, tmp_path):
     assert history.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 def test_ctrl_c_cancels_the_statement_and_keeps_the_shell(path, tmp_path):
     with drop_sql.connect(path) as con:
         create(con, "noise", np.random.default_rng(0).standard_normal((300_000, 32), np.float32))

@@ -6,7 +6,7 @@ from typing import Any
 import duckdb
 
 from drop_sql import arguments
-from drop_sql.errors import BadSource
+from drop_sql.errors import BadSource, shown
 
 from ..runtime.quoting import literal
 from . import archives, lines, query, tables
@@ -24,7 +24,7 @@ def _find(cursor: duckdb.DuckDBPyConnection, path: Any) -> list[lines.File]:
     for pattern in path if isinstance(path, list) and path else [path]:
         found = cursor.execute(f"FROM glob({literal(arguments.text('path', pattern))})").fetchall()
         if not found:
-            raise BadSource(f"'{pattern}': no files have this name")
+            raise BadSource(f"'{shown(pattern)}': no files have this name")
         for (name,) in sorted(found):
             # DuckDB would take the brackets of a match such as `a[1].csv` for another glob.
             files.append(lines.File(cursor, name, name if name == pattern else glob.escape(name)))

@@ -13,7 +13,7 @@ from drop_sql.search.scan import Scan
 from drop_sql.source import Batch
 
 from ..runtime.binding import Call
-from ..runtime.job import Job
+from ..runtime.job import Job, Read
 from ..sources import freshness
 from ..sources.among import Lists
 from ..sources.indexes import Indexes, Slot
@@ -59,7 +59,11 @@ class Routes:
             self.members = target.among and source.among(target.among, series=False)
             self._build = None if indexed else source.scan(seldom=True)
             self._fetch = source.fetch(fetched)
-        stages = [[self.members], [self._build], [self.all, self._few, self._fetch]]
+        stages: list[list[Read | None]] = [
+            [self.members],
+            [self._build],
+            [self.all, self._few, self._fetch],
+        ]
         self.stages = [reads for stage in stages if (reads := [read for read in stage if read])]
         self.options = {"among": "_among", "table": self._signals() if self._indexable else "NULL"}
 

@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from drop_sql import threads
-from drop_sql.errors import BadArgument
+from drop_sql.errors import BadArgument, DropError
 from drop_sql.series import Series
 from drop_sql.source import Batch
 
@@ -151,8 +151,11 @@ class Job:
         """Wait a moment for `ready()`, and raise the work's error if it has failed."""
         with self.changed:
             found = self.changed.wait_for(lambda: ready() or self._error, POLL)
-            if self._error:
-                raise self._error
+            if self._cancelled:
+                raise DropError("its connection has gone on to another statement")
+            if error := self._error:
+                self._error = None  # once raised, it holds the caller's frames and connection
+                raise error
         if not found:
             self.progress.show()
         return bool(found)

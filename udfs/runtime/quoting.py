@@ -7,4 +7,5 @@ def name(*parts: str) -> str:
 
 
 def literal(text: str) -> str:
+    """A quoted string."""
     return "'" + text.replace("'", "''") + "'"

@@ -32,9 +32,11 @@ class blaming:
         if isinstance(error, MemoryError):
             error = DropError("ran out of memory; try fewer rows or a smaller k")
         if isinstance(error, DropError | duckdb.Error | OSError):
-            text = error.spelled(" := ") if isinstance(error, DropError) else str(error)
+            text = str(error).splitlines()[0]
+            if isinstance(error, DropError):
+                text = " ".join(error.spelled(" := ").splitlines())
             # DuckDB and the system may repeat a huge argument, such as a path, whole.
-            line = re.sub(r"(\S{300})\S+", r"\1…", text.splitlines()[0])
+            line = re.sub(r"(\S{300})\S+", r"\1…", text)
             raise Failure(f"{self._function}: {line}") from None
 
 

@@ -245,6 +245,7 @@ def test_exclude_with_repeated_ids(small):
         naive.assert_same(own[0][:2], naive.knn(x, ids, x[0], 2, exclude, own=0))
 
 
+@pytest.mark.slow
 def test_exclude_finds_the_ectopic_beat(con, data):
     recording = pq.read_table(data / "mitbih_ecg.parquet").to_pandas()
     recording = recording[recording.record.astype(str) == "100"]

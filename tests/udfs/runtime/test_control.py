@@ -80,15 +80,17 @@ def test_an_interrupt_during_a_read_ends_the_job(waves):
 
 def test_a_result_may_be_read_slowly_or_only_in_part(waves):
     waves.execute("SET streaming_buffer_size = '1kB'")
-    waves.execute("FROM drop_knn_join('t', k := 400)").fetchone()
+    batches = waves.sql("FROM drop_knn_join('t', k := 400)").to_arrow_reader(1_000)
+    first = batches.read_next_batch()
     time.sleep(0.7)
-    assert sum(map(len, waves.to_arrow_reader())) >= 2_000 * 400 - 2_048
+    assert len(first) + sum(map(len, batches)) == 2_000 * 400
     assert len(rows(waves, "FROM drop_knn_join('t', k := 400) LIMIT 3")) == 3
     until(lambda: not jobs())
 
 
 def test_python_exits_while_a_result_is_half_read():
-    script = """con = drop_sql.connect(config={"streaming_buffer_size": "1kB"})
+    script = """con = drop_sql.connect()
+con.execute("SET streaming_buffer_size = '1kB'")
 con.execute("CREATE TABLE t AS SELECT range id, [range, 1] series FROM range(9999)")
 con.execute("CALL drop_fit('t')").fetchall()
 print(con.execute("FROM drop_knn_join('t', k := 999)").fetchone()[3])"""

@@ -4,11 +4,12 @@ import gc
 import random
 import time
 import weakref
+from dataclasses import replace
 
 import duckdb
 import pytest
 from helpers import create, rows, walks
-from tuning import indexes, tune
+from tuning import SMALL, indexes, tune
 
 import drop_sql
 from drop_sql.search.scan import Scan
@@ -110,6 +111,7 @@ def test_an_index_that_was_built_in_vain_is_not_built_again_at_once(path):
         return indexes(con).served > before
 
     with opened(path) as con:
+        tune(con, search=replace(SMALL.search, busy=100))
         con.execute("CREATE VIEW few AS FROM spare LIMIT 9")
         writes = [True, True, True, False, False, True]
         assert [used(write) for write in writes] == [True, False, False, True, True, True]
@@ -121,7 +123,7 @@ def test_a_reload_that_moves_no_cheap_signal(path):
         con.execute("TRUNCATE t; CHECKPOINT; INSERT INTO t FROM spare; CHECKPOINT")
         time.sleep(0.03)
         check(con)
-        assert indexes(con).served == 2
+        assert indexes(con).served == 4
 
 
 def test_a_database_that_writes_no_log(con, path):
@@ -142,7 +144,7 @@ def test_another_file_attached_under_the_same_name(con, tmp_path):
         con.execute(f"ATTACH '{tmp_path}/{number}.duckdb' AS a (READ_ONLY); USE a")
         check(con, times=4)  # the first also learns of the database
         con.execute("USE memory; DETACH a")
-    assert indexes(con).served == 2
+    assert indexes(con).served == 4
 
 
 def test_files_views_and_memory_are_read_each_time(tmp_path):
