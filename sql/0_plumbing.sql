@@ -37,14 +37,13 @@ CREATE OR REPLACE MACRO _drop_sql(function_name, arguments) AS
 CREATE OR REPLACE MACRO _drop_whole(type) AS
     regexp_full_match(type, '(U?(TINYINT|SMALLINT|INTEGER)|BIGINT)\[\d*\]');
 
--- The number that stands for a list of ids, which goes to Python as numbers or as text; NULL for
--- '*', and -1 for other text. As a subquery of its own, it is computed once for each list, and not
--- for each lateral query.
+-- The number that stands for a list of ids, which goes to Python as numbers or as text. As a
+-- subquery of its own, it is computed once for each list, and not for each lateral query.
 CREATE OR REPLACE MACRO _drop_list(ids) AS (
-    SELECT CASE WHEN typeof(_ids) = 'VARCHAR' THEN if(_ids::VARCHAR = '*', NULL, -1) ELSE _drop_keep(
+    SELECT _drop_keep(
         _drop_row_caller(),
         CASE WHEN _drop_whole(typeof(_ids)) THEN try_cast(_ids AS BIGINT[]) END,
         CASE WHEN regexp_matches(typeof(_ids), 'UNION|VARIANT')
              THEN try_cast(to_json(_ids) AS JSON[])::VARCHAR[]
-             WHEN NOT _drop_whole(typeof(_ids)) THEN try_cast(_ids AS VARCHAR[]) END) END
+             WHEN NOT _drop_whole(typeof(_ids)) THEN try_cast(_ids AS VARCHAR[]) END)
     FROM (SELECT ids AS _ids));

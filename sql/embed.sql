@@ -4,9 +4,9 @@ CREATE OR REPLACE MACRO drop_embed(
     model, method := 'auto', among := '*', clusters := NULL, source := '*'
 ) AS TABLE
     WITH _drop_arguments AS (
-        SELECT method AS _method, clusters AS _clusters,
-               _drop_list(among) AS _among),
-        _drop_among AS (SELECT among)
+        SELECT method AS _method, clusters AS _clusters, among AS _among),
+    _drop_listed AS (
+        SELECT method AS _method, clusters AS _clusters, _drop_list(among) AS _among)
     FROM query(_drop_sql('drop_embed', {'model': model, 'source': source}));
 COMMENT ON MACRO TABLE drop_embed IS
     'A two-dimensional map of the rows, with k-means clusters to drill into.';

@@ -1,22 +1,23 @@
 -- Exact search. A default of '*' means "left out", which NULL does not.
 -- Arguments are bound in a CTE first, so that no column of the source can capture their names.
--- _drop_among is never run: it lets the planner ask for the type of among.
+-- Where among is a list, the generated SQL reads _drop_listed in place of _drop_arguments.
 
 CREATE OR REPLACE MACRO drop_knn(
     model, query, k := 10, among := '*', source := '*', exclude := NULL, exact := true
 ) AS TABLE
     WITH _drop_arguments AS (
+        SELECT query AS _query, k AS _k, exclude AS _exclude, exact AS _exact, among AS _among),
+    _drop_listed AS (
         SELECT query AS _query, k AS _k, exclude AS _exclude, exact AS _exact,
-               _drop_list(among) AS _among),
-        _drop_among AS (SELECT among)
+               _drop_list(among) AS _among)
     FROM query(_drop_sql('drop_knn', {'model': model, 'source': source}));
 COMMENT ON MACRO TABLE drop_knn IS 'The k rows nearest to a series, exactly.';
 
 CREATE OR REPLACE MACRO drop_within(model, query, radius, among := '*', source := '*') AS TABLE
     WITH _drop_arguments AS (
-        SELECT query AS _query, radius::DOUBLE AS _radius,
-               _drop_list(among) AS _among),
-        _drop_among AS (SELECT among)
+        SELECT query AS _query, radius::DOUBLE AS _radius, among AS _among),
+    _drop_listed AS (
+        SELECT query AS _query, radius::DOUBLE AS _radius, _drop_list(among) AS _among)
     FROM query(_drop_sql('drop_within', {'model': model, 'source': source}));
 COMMENT ON MACRO TABLE drop_within IS 'Every row within a distance of a series, nearest first.';
 
@@ -25,9 +26,9 @@ CREATE OR REPLACE MACRO drop_knn_join(
     query_id := NULL, query_series := NULL
 ) AS TABLE
     WITH _drop_arguments AS (
-        SELECT k AS _k, exclude AS _exclude, exact AS _exact,
-               _drop_list(among) AS _among),
-        _drop_among AS (SELECT among)
+        SELECT k AS _k, exclude AS _exclude, exact AS _exact, among AS _among),
+    _drop_listed AS (
+        SELECT k AS _k, exclude AS _exclude, exact AS _exact, _drop_list(among) AS _among)
     FROM query(_drop_sql('drop_knn_join', {
         'model': model, 'queries': queries, 'source': source, 'query_id': query_id,
         'query_series': query_series}));

@@ -68,7 +68,7 @@ def _self_join(target: Target) -> Plan:
             return _streamed(job, join(metric, parts, None, goal, among=among, room=job.room))
 
     stages = [[read] for read in (members, scan) if read]
-    return Plan(work, stages, _JOINED, _OPTIONS, "_drop_arguments")
+    return Plan(work, stages, _JOINED, _OPTIONS, target.arguments)
 
 
 def _join(call: Call, target: Target, asked: SqlSource) -> Plan:
@@ -98,7 +98,7 @@ def _join(call: Call, target: Target, asked: SqlSource) -> Plan:
                 return _streamed(job, join(metric, parts, queries, goal, room=job.room))
 
     return Plan(
-        work, [[read], *routes.stages], _JOINED, _OPTIONS | routes.options, "_drop_arguments"
+        work, [[read], *routes.stages], _JOINED, _OPTIONS | routes.options, target.arguments
     )
 
 

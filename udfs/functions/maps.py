@@ -58,7 +58,7 @@ def plan_embed(call: Call, model: Any, source: Any) -> str:
         return pa.table(columns)
 
     options = {"method": "_method", "clusters": "_clusters", "among": "_among", "rows": rows.count}
-    sql = drive(call, Plan(work, [[read]], _MAPPED, options, "_drop_arguments"))
+    sql = drive(call, Plan(work, [[read]], _MAPPED, options, target.arguments))
     return f"SELECT {rows.restored('id')} AS id, x, y, cluster, method FROM ({sql})"
 
 

@@ -56,7 +56,7 @@ class Routes:
                 else source.scan()
             )
         if self._indexable:
-            self.members = target.among and source.among(target.among, series=False)
+            self.members = source.among(target.among, series=False) if target.among else None
             self._build = None if indexed else source.scan(seldom=True)
             self._fetch = source.fetch(fetched)
         stages: list[list[Read | None]] = [

@@ -93,7 +93,7 @@ def _plan(
     query = f"try(_query::DOUBLE[]{'[]' if channels else ''})"
     odd = f"CASE WHEN _query IS NOT NULL AND {query} IS NULL THEN typeof(_query) END"
     options = options | routes.options | {"odd": odd}
-    sql = drive(call, Plan(work, routes.stages, _NEIGHBOURS, options, "_drop_arguments", query))
+    sql = drive(call, Plan(work, routes.stages, _NEIGHBOURS, options, target.arguments, query))
     return f"SELECT {target.source.restored('id')} AS id, {columns} FROM ({sql})"
 
 

@@ -70,6 +70,11 @@ class Target:
         """How an error about a series' length opens."""
         return f"model '{self.record.name}' takes"
 
+    @property
+    def arguments(self) -> str:
+        """The CTE that has the arguments of a macro that takes `among`."""
+        return "_drop_listed" if self.among else "_drop_arguments"
+
     def metric(self, exact: object = True) -> Metric:
         """The measure, for the argument `exact`."""
         return Metric(self.record.model, arguments.flag("exact", exact), self.source.sizes.search)

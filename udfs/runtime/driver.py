@@ -84,10 +84,11 @@ def drive(call: Call, plan: Plan) -> str:
     settings = f"[current_setting('threads'), {limit}]::BIGINT[]"
     leased = f"{number} + (SELECT min(n) FROM _drop_lease)"
     submit = _SUBMIT.call(statement, leased, f"to_json({{{options}}})::TEXT", plan.query, settings)
-    lease = f"{_LEASE.name}({quoting.literal(statement.caller)}, {number} + n)"
+    # The argument is no constant and the result is added to, so that DuckDB keeps the buffer.
+    lease = f"n + {_LEASE.name}({quoting.literal(statement.caller)}, {number} + n)"
     ctes = [
-        "_drop_lease(n) AS MATERIALIZED (SELECT 0::BIGINT "
-        f"UNION ALL SELECT n + {lease} FROM _drop_lease WHERE n = 0)"
+        "_drop_lease(n) AS MATERIALIZED "
+        f"(SELECT 0::BIGINT UNION ALL SELECT {lease} FROM _drop_lease WHERE n = 0)"
     ]
     slots = f"SELECT {submit} AS slot FROM {plan.arguments}"
     for stage, reads in enumerate(plan.stages):

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from drop_sql.catalog.names import LEFT_OUT
 from drop_sql.errors import BadArgument
 
 from ..runtime.session import Statement
 from ..runtime.udf import Udf
 from .ids import IdType, id_column
 
-TYPE = "(FROM _drop_among)"  # SQL that has the type of a macro's `among`
+TYPE = "(SELECT _among FROM _drop_arguments)"  # SQL that has the type of a macro's `among`
 _NOT_A_LIST = "among must be a list of ids, such as [1, 2] or (SELECT list(id) FROM t)"
 
 
@@ -59,9 +60,9 @@ def element_type(type: str) -> IdType | None:
 
 def number_in(options: dict[str, Any]) -> int | None:
     """The number of one caller's list; None if `among` was left out."""
-    if options["among"] == -1:
+    if not isinstance(given := options["among"], int) and given != LEFT_OUT:
         raise BadArgument(_NOT_A_LIST)
-    return options["among"]
+    return None if given == LEFT_OUT else given
 
 
 def comparison(key: str, element: IdType, ids: IdType, rows: str) -> tuple[str, str]:

@@ -56,6 +56,9 @@ class SqlSource:
     @property
     def rows(self) -> str:
         """A subquery of `_position, _id, _series, _label`. A table's positions are its rowids."""
+        return self._rows()
+
+    def _rows(self, where: str = "") -> str:
         position = "row_number() OVER () - 1" if self.ordered else "0"
         position = "rowid" if self.relation.has_rowids else position
         id, series, label = (
@@ -64,7 +67,7 @@ class SqlSource:
         )
         return (
             f"(SELECT {position} AS _position, {id} AS _id, "
-            f"{series} AS _series, {label} AS _label FROM {self.relation.sql} AS _t)"
+            f"{series} AS _series, {label} AS _label FROM {self.relation.sql} AS _t{where})"
         )
 
     def restored(self, id: str) -> str:
@@ -115,7 +118,9 @@ class SqlSource:
         """
         salt = int(np.random.default_rng(seed).integers(2**61))
         share = f"least(divide({with_surplus(size)}::DOUBLE, greatest({self.count}, 1)), 1)"
-        coin = f"hash(_position + {salt}) <= ({share} * 1.8446744073709e19)::UBIGINT"  # just < 2⁶⁴
+        coin = (
+            f"hash(xor(_position, {salt})) <= ({share} * 1.8446744073709e19)::UBIGINT"  # just < 2⁶⁴
+        )
         return Read(
             lambda gate: self.select(f"{self.rows}, {gate.rows} WHERE _open AND {coin}", size)
         )

@@ -20,12 +20,15 @@ ADVICE = {
 }
 # A row for each version in each table, in format 2 and in format 1, whose `deleted` held numbers.
 _LISTINGS = (
-    """SELECT 'models', format, model, version, k, d, resample, channels FROM {0}.models
-    UNION ALL SELECT 'deleted', 1, model, version, k, d, resample, channels FROM {0}.deleted
-    UNION ALL SELECT 'issued', 1, model, version, k, NULL, NULL, NULL FROM {0}.issued""",
-    """SELECT 'models', format, model, version, k, d, resample FROM {0}.models
-    UNION ALL SELECT 'issued', 1, model, version, NULL, NULL, NULL FROM {0}.deleted""",
+    """SELECT 'models', {1}, format, model, version, k, d, resample, channels FROM {0}.models
+    UNION ALL SELECT 'deleted', 0, 1, model, version, k, d, resample, channels FROM {0}.deleted
+    UNION ALL SELECT 'issued', 0, 1, model, version, k, NULL, NULL, NULL FROM {0}.issued""",
+    """SELECT 'models', {1}, format, model, version, k, d, resample FROM {0}.models
+    UNION ALL SELECT 'issued', 0, 1, model, version, NULL, NULL, NULL FROM {0}.deleted""",
 )
+# Tells of an edit by hand without reading the arrays, as an UPDATE of one gives a new rowid.
+_MARK = """hash(rowid, checksum, source_name, series_column, id_column, method, target, confidence,
+    tlb_low, tlb_high, spread, normalize, missing)"""
 
 
 @dataclass
@@ -46,6 +49,7 @@ class Snapshot:
     current: bool  # the tables exist, and in today's format
     records: dict[Entry, Record]  # those read so far
     unstored: Unstored
+    marks: dict[Entry, int]  # see `_MARK`
 
 
 @dataclass
@@ -85,15 +89,18 @@ def latest(statement: Statement, name: str) -> Snapshot:
     stamp, kept = store.stamp(database), store.snapshots.get(name)
     if kept and stamp and kept.stamp == stamp:
         return kept
-    unstored, (found, current) = (
-        store.unstored.setdefault(database.oid, Unstored()),
-        _list(statement, name),
-    )
+    unstored = store.unstored.setdefault(database.oid, Unstored())
+    (found, marks, current), records = _list(statement, name), dict(unstored.records)
+    if kept and kept.database.oid == database.oid:
+        known = list(kept.records.items())
+        records |= {
+            e: record for e, record in known if e in marks and marks[e] == kept.marks.get(e)
+        }
     entries = in_order({*found["models"], *unstored.records} - unstored.deleted)
     deleted = in_order([*found["deleted"], *unstored.deleted])
     issued = {(folded(e.name), e.version): e for e in (*found["issued"], *deleted, *entries)}
     catalog = Catalog(entries, deleted, in_order(issued.values()), **ADVICE)
-    fresh = Snapshot(database, stamp, catalog, current, dict(unstored.records), unstored)
+    fresh = Snapshot(database, stamp, catalog, current, records, unstored, marks)
     store.snapshots[name] = fresh
     return fresh
 
@@ -161,27 +168,30 @@ def is_stored(statement: Statement, entry: Entry) -> bool:
     return entry not in snapshot(statement, entry.database).unstored.records
 
 
-def _list(statement: Statement, name: str) -> tuple[dict[str, list[Entry]], bool]:
-    """The entries of each of the three tables, and whether those are in today's format."""
+def _list(statement: Statement, name: str) -> tuple[dict[str, list[Entry]], dict[Entry, int], bool]:
+    """The entries of each table, the models' marks, and whether the format is today's."""
+    marks: dict[Entry, int] = {}
     damaged = DamagedModel(
         "drop_sql.models was edited, or has a newer format; restore it or upgrade drop-sql"
     )
     found: dict[str, list[Entry]] = {"models": [], "deleted": [], "issued": []}
     for listing in _LISTINGS:
         try:
-            rows = statement.ask(listing.format(quoting.name(name, "drop_sql")))
+            rows = statement.ask(listing.format(quoting.name(name, "drop_sql"), _MARK))
             break
         except (duckdb.CatalogException, duckdb.BinderException) as error:
             lacks_column = isinstance(error, duckdb.BinderException)
     else:
         if lacks_column and freshness.look(statement, name).oid:  # else it was detached
             raise damaged
-        return found, False
-    for which, format, model, version, *rest in rows:
+        return found, {}, False
+    for which, mark, format, model, version, *rest in rows:
         require_format(format, f"model '{model}@{version}'")
         if not (isinstance(model, str) and isinstance(version, int)):
             raise damaged
-        found[which].append(Entry(name, model, version, *rest))
+        found[which].append(entry := Entry(name, model, version, *rest))
+        if which == "models":
+            marks[entry] = mark
     if len({(folded(e.name), e.version) for e in found["models"]}) < len(found["models"]):
         raise damaged
-    return found, listing is _LISTINGS[0]
+    return found, marks, listing is _LISTINGS[0]
