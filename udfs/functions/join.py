@@ -51,7 +51,7 @@ def plan(
 def _self_join(target: Target) -> Plan:
     scan, members = target.source.scan(), None
     if target.among:
-        members = target.source.among(target.among, series=False)
+        members = target.source.members(target.among, rowids=False)
 
     def work(job: Job) -> pa.Table:
         given, number = job.given, number_in(job.given)
@@ -60,7 +60,7 @@ def _self_join(target: Target) -> Plan:
         if members and number is not None:
             ids: list[pa.Array] = []
             keys = job.statement.state(Lists).keys([number])
-            job.read(members, lambda batch: ids.append(batch.ids), keys=keys)
+            job.read(members, lambda batch: ids.append(batch.ids.flatten()), keys=keys)
             among = pa.concat_arrays(ids) if ids else pa.nulls(0)
         with closing(target.hold(job, scan, metric)) as parts:
             if among is not None and not len(among):

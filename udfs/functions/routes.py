@@ -56,7 +56,7 @@ class Routes:
                 else source.scan()
             )
         if self._indexable:
-            self.members = source.among(target.among, series=False) if target.among else None
+            self.members = source.members(target.among, rowids=True) if target.among else None
             self._build = None if indexed else source.scan(seldom=True)
             self._fetch = source.fetch(fetched)
         stages: list[list[Read | None]] = [
@@ -146,8 +146,8 @@ class Routes:
         parts: dict[int, list[np.ndarray]] = defaultdict(list)
 
         def sink(batch: Batch) -> None:
-            for number, rows in _split(batch):
-                parts[number].append(rows.positions)
+            for number, rowids in zip(batch.positions, batch.ids):
+                parts[number].append(rowids.values.to_numpy())
 
         job.read(self.members, sink, keys=keys)
         numbers = range(len(job.statement.state(Lists).ids))

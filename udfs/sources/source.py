@@ -118,12 +118,11 @@ class SqlSource:
         """
         salt = int(np.random.default_rng(seed).integers(2**61))
         share = f"least(divide({with_surplus(size)}::DOUBLE, greatest({self.count}, 1)), 1)"
-        coin = (
-            f"hash(xor(_position, {salt})) <= ({share} * 1.8446744073709e19)::UBIGINT"  # just < 2⁶⁴
-        )
-        return Read(
-            lambda gate: self.select(f"{self.rows}, {gate.rows} WHERE _open AND {coin}", size)
-        )
+        most = f"({share} * 1.8446744073709e19)::UBIGINT"  # the factor is just below 2⁶⁴
+        rows = f"(FROM {self.rows} WHERE hash(xor(_position, {salt})) <= {most})"
+        if self.relation.has_rowids:  # only so does DuckDB toss the coin before it reads the series
+            rows = self._rows(f" WHERE hash(xor(rowid, {salt})) <= {most}")
+        return Read(lambda gate: self.select(f"{rows}, {gate.rows} WHERE _open", size))
 
     def fetch(self, expected: int) -> Read:
         """A table's rows whose rowids are the keys, of which there may be about `expected`."""
@@ -135,28 +134,30 @@ class SqlSource:
 
         return Read(sql)
 
-    def among(self, element: IdType, expected: int | None = None, series: bool = True) -> Read:
+    def among(self, element: IdType, expected: int | None = None) -> Read:
         """The rows whose ids are in the keys (see `Lists.keys`), labelled with each such list."""
+        return Read(lambda gate: self.select(self._among(element, gate), expected, label="_list"))
+
+    def members(self, element: IdType, rowids: bool) -> Read:
+        """For each such list, a row whose position is its number and whose id lists its members."""
+        member = "_position" if rowids else self.ids.sent("_id")
+        columns = (
+            f"_list AS position, list({member}) AS id, NULL AS series, NULL AS misfit, 0 AS label"
+        )
+        return Read(
+            lambda gate: f"SELECT {columns} FROM {self._among(element, gate)} GROUP BY _list"
+        )
+
+    def _among(self, element: IdType, gate: Gate) -> str:
         id, wanted = among.comparison("_key.id", element, self.ids, self.rows)
+        keys = f"SELECT unnest({_LISTS.call(gate.statement, gate.plan, '_open')}) AS _key"
+        pairs = (
+            f"SELECT DISTINCT _key.list AS _list, {wanted} AS _wanted "
+            f"FROM ({keys} FROM {gate.rows} WHERE _open)"
+        )
+        return f"{self.rows} JOIN ({pairs}) ON {id} = _wanted"
 
-        def sql(gate: Gate) -> str:
-            keys = f"SELECT unnest({_LISTS.call(gate.statement, gate.plan, '_open')}) AS _key"
-            pairs = (
-                f"SELECT DISTINCT _key.list AS _list, {wanted} AS _wanted "
-                f"FROM ({keys} FROM {gate.rows} WHERE _open)"
-            )
-            found = f"{self.rows} JOIN ({pairs}) ON {id} = _wanted"
-            return self.select(found, expected, label="_list", series=series)
-
-        return Read(sql)
-
-    def select(
-        self,
-        rows: str,
-        expected: int | None = None,
-        label: str = "NULL::BIGINT",
-        series: bool = True,
-    ) -> str:
+    def select(self, rows: str, expected: int | None = None, label: str = "NULL::BIGINT") -> str:
         """The columns of a `Read`, from a FROM clause that keeps about `expected` of `rows`."""
         size = self.relation.size
         if expected is not None and (size is None or size > self.sizes.sparse * expected):
@@ -164,7 +165,7 @@ class SqlSource:
             rows = f"(FROM {rows} ORDER BY _position ASC OFFSET 0)"
         if self.label:
             label = "if(_label IS NULL, NULL, hex(create_sort_key(_label, 'ASC NULLS LAST')))"
-        values, misfit = self._values() if series else ("NULL", "NULL")
+        values, misfit = self._values()
         return (
             f"SELECT _position::BIGINT AS position, {self.ids.sent('_id')} AS id, "
             f"{values} AS series, {misfit} AS misfit, {label} AS label FROM {rows}"
