@@ -49,3 +49,7 @@ def assert_same(found, expected):
     """Rows that start `id, distance`."""
     assert [row[0] for row in found] == [row[0] for row in expected]
     np.testing.assert_allclose([r[1] for r in found], [r[1] for r in expected], rtol=1e-11)
+
+
+def stress(x, xy):
+    return np.linalg.norm(pdist(x) - pdist(xy)) / np.linalg.norm(pdist(x))

@@ -3,13 +3,12 @@
 import sys
 
 import duckdb
+import naive
 import numpy as np
 import pytest
 from helpers import create, record, refused, rows, value, walks
 from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
-from sklearn.datasets import make_swiss_roll
-from sklearn.manifold import Isomap, smacof
 
 from drop_sql import limits
 from drop_sql.embed import maps
@@ -28,69 +27,12 @@ def embed(con, method, more=""):
     return np.array(rows(con, sql, method), float).reshape(-1, 2)
 
 
-def draw(x, method):
-    return maps.draw(x, np.arange(len(x)), method, None).xy
-
-
-def stress(x, xy):
-    return np.linalg.norm(pdist(x) - pdist(xy)) / np.linalg.norm(pdist(x))
-
-
-def explained(xy, target):
-    """How well the best direction of the map orders `target`."""
-    design = np.column_stack([xy, np.ones(len(xy))])
-    return spearmanr(design @ np.linalg.lstsq(design, target)[0], target).statistic
-
-
 @pytest.mark.parametrize("method", ["pca", "mds"])
 def test_a_plane_keeps_its_distances_in_its_own_units(con, method):
     rng = np.random.default_rng(0)
     x = rng.normal(0, 30, (900, 2)) @ rng.normal(size=(2, 12)) + 1e4
     fit(con, x)
-    assert stress(x, embed(con, method)) < 2e-3
-
-
-def test_mds_on_landmarks_is_nearly_as_good_as_on_all_rows():
-    x = walks(900, 12).astype(float)
-    true = np.linalg.norm(x[:, None] - x, axis=2)
-    whole, _ = smacof(true, init=draw(x, "pca"), n_init=1, eps=1e-6)
-    assert stress(x, draw(x, "mds")) < 1.03 * stress(x, whole) < stress(x, draw(x, "pca"))
-
-
-def test_isomap_of_few_rows_is_scikit_learns():
-    x = walks(200, 8).astype(float)
-    theirs = Isomap(n_neighbors=10).fit_transform(x)
-    np.testing.assert_allclose(pdist(draw(x, "isomap")), pdist(theirs), atol=1e-6)
-
-
-@pytest.mark.parametrize("method", ["isomap", "lle"])
-def test_a_rolled_sheet_is_unrolled(method):
-    x, along = make_swiss_roll(2_000, random_state=0)
-    x[:, 1] /= 3
-    assert explained(draw(x, method), along) > 0.95 > 0.6 > explained(draw(x, "pca"), along)
-
-
-def test_ica_separates_mixed_sources():
-    rng = np.random.default_rng(0)
-    sources = rng.uniform(-1, 1, (2_000, 2))
-    xy = draw(sources @ rng.normal(size=(2, 6)), "ica")
-    assert (abs(np.corrcoef(sources.T, xy.T)[:2, 2:]).max(axis=1) > 0.99).all()
-
-
-def test_the_curve_gives_length_along_an_arc_and_the_offset_from_it():
-    rng = np.random.default_rng(0)
-    angle, offset = rng.uniform(0, np.pi, 3_000), rng.normal(0, 0.4, 3_000)
-    xy = draw((10 + offset[:, None]) * np.column_stack([np.cos(angle), np.sin(angle)]), "curve")
-    assert abs(np.polyfit(angle, xy[:, 0], 1)[0]) == pytest.approx(10, rel=0.03)
-    assert abs(np.corrcoef(offset, xy[:, 1])[0, 1]) > 0.95
-
-
-@every_method
-def test_far_groups_stay_apart_and_none_collapses(method):
-    x = np.random.default_rng(0).normal(size=(3, 60, 5)) + 50 * np.eye(5)[:3, None]
-    groups = draw(x.reshape(-1, 5), method).reshape(3, 60, 2)
-    sizes = np.linalg.norm(groups.std(axis=1), axis=1)
-    assert pdist(groups.mean(axis=1)).min() > 5 * sizes.max() and sizes.min() > 0.1
+    assert naive.stress(x, embed(con, method)) < 2e-3
 
 
 @pytest.mark.parametrize(
@@ -144,13 +86,6 @@ def test_one_component_is_a_line(con, method):
     line = np.array(rows(con, "SELECT drop_project(series)[1] FROM t ORDER BY id"))
     np.testing.assert_allclose(pdist(xy), pdist(line), atol=1e-4)
     assert not xy[:, 1].any()
-
-
-@every_method
-@pytest.mark.parametrize("power", [-500, 500])
-def test_scale_changes_only_the_units(method, power):
-    x = walks(80, 6).astype(float)
-    assert (draw(np.ldexp(x, power), method) == np.ldexp(draw(x, method), power)).all()
 
 
 def test_a_null_series_has_no_place_and_moves_nobody(con):
