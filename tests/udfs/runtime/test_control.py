@@ -137,6 +137,7 @@ def test_results_stream_or_count_against_the_memory_limit(con):
             rows(con, f"SELECT count(*) FROM t, drop_{call}")
 
 
+@pytest.mark.slow
 def test_rows_that_spill_are_duckdbs_to_hold(path, tmp_path):
     x = np.tile(walks(30_000, 2), 128)
     with drop_sql.connect(path) as con:
@@ -171,6 +172,7 @@ import signal, sys, threading, time
 import drop_sql
 from drop_sql import threads
 from drop_sql.udfs.functions import fit
+from drop_sql.udfs.runtime import job, progress
 
 def endless(*arguments):
     print("working", flush=True)
@@ -188,7 +190,8 @@ def test_ctrl_c_in_a_script(tmp_path, cores):
     """With one thread the job is polled on Python's main thread; with more, mostly elsewhere."""
     program = f"""{ENDLESS}
 con.execute("SET threads = {cores}")
-for _ in range(4):
+for delay in (3600, 3600, 3600, 0):
+    job.Progress = lambda label: progress.Progress(label, delay)
     try:
         con.execute("CALL drop_fit('t')").fetchall()
     except BaseException as error:

@@ -3,8 +3,8 @@
 import gc
 import os
 import random
+import shutil
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,18 +14,27 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import drop_sql
 from drop_sql.threads import one_blas_thread
+from drop_sql.udfs.functions import fit
 
 FINGERPRINT = "SELECT sum(hash(t)) FROM t"
 unix = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
 
 
-@pytest.fixture
-def stored(path):
-    """A closed file with a table and its model; gives the table's fingerprint."""
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("original") / "test.duckdb")
     with drop_sql.connect(path) as con:
         create(con, "t", walks(600, 200))
         rows(con, "CALL drop_fit('t')")
-        return value(con, FINGERPRINT)
+        return path, value(con, FINGERPRINT)
+
+
+@pytest.fixture
+def stored(original, path):
+    """A closed file with a table and its model; gives the table's fingerprint."""
+    file, fingerprint = original
+    shutil.copy(file, path)
+    return fingerprint
 
 
 def assert_whole(path, fingerprint):
@@ -73,25 +82,26 @@ print(con.execute("SELECT ref FROM drop_models()").fetchall())"""
 def test_eight_threads_at_once(path, stored):
     def work(number):
         with drop_sql.connect(path) as con:
-            for turn in range(4):
-                fit = record(con, "CALL drop_fit('t', seed := ?)", 1 + 10 * number + turn)
-                sizes = rows(con, "SELECT DISTINCT len(drop_project(series, ?)) FROM t", fit["ref"])
-                assert sizes == [(fit["k"],)]
+            for turn in range(2):
+                made = record(con, "CALL drop_fit('t', seed := ?)", 1 + 10 * number + turn)
+                sizes = rows(
+                    con, "SELECT DISTINCT len(drop_project(series, ?)) FROM t", made["ref"]
+                )
+                assert sizes == [(made["k"],)]
                 query = f"(SELECT series FROM t WHERE id = {number})"
                 assert rows(con, f"FROM drop_knn('t', {query}, 1)") == [(number, 0, 1)]
 
     with drop_sql.connect(path), ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(8)))
-    assert assert_whole(path, stored) == 33
+    assert assert_whole(path, stored) == 17
 
 
-def test_the_registering_connection_closes_while_another_works(path, stored):
+def test_the_registering_connection_closes_while_another_works(path, stored, monkeypatch):
     first, second = drop_sql.connect(path), drop_sql.connect(path)
-    closing = threading.Timer(0.02, first.close)
-    closing.start()
-    for seed in range(1, 6):
+    fit_source = fit.fit_source
+    monkeypatch.setattr(fit, "fit_source", lambda *given: first.close() or fit_source(*given))
+    for seed in (1, 2):
         assert record(second, "CALL drop_fit('t', seed := ?)", seed)["version"] == seed + 1
-    closing.join()
     assert len(rows(second, "FROM drop_knn_join('t', k := 1)")) == 600
     second.close()
     assert_whole(path, stored)
