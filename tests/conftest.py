@@ -22,15 +22,41 @@ def con():
         yield connection
 
 
+@pytest.fixture(scope="session")
+def lasting():
+    with drop_sql.connect() as connection:
+        yield connection
+
+
+@pytest.fixture
+def reused(lasting):
+    """An empty database on a shared connection, as connecting costs more than many a test.
+
+    It is for tests that change no setting and leave no transaction open.
+    """
+    lasting.execute("ATTACH ':memory:' AS scratch; USE scratch")
+    yield lasting
+    lasting.execute("USE memory; DETACH scratch")
+    temporary = """SELECT 'TABLE', table_name FROM duckdb_tables() WHERE temporary
+        UNION ALL SELECT 'VIEW', view_name FROM duckdb_views() WHERE temporary AND NOT internal"""
+    for kind, name in lasting.execute(temporary).fetchall():
+        lasting.execute(f'DROP {kind} temp."{name}"')
+
+
 @pytest.fixture
 def path(tmp_path):
     return str(tmp_path / "test.duckdb")
 
 
+@pytest.fixture(scope="session")
+def beats():
+    return heartbeats.beats(2_000)
+
+
 @pytest.fixture
-def ecg(con):
+def ecg(con, beats):
     """A connection with 2,000 generated heartbeats in `ecg`, and their model."""
-    heartbeats.create(con, 2_000)
+    con.from_arrow(beats).select("id, label, series::FLOAT[] AS series").create("ecg")
     con.execute("CALL drop_fit('ecg')").fetchall()
     return con
 

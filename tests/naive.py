@@ -34,9 +34,10 @@ def prepared(x, normalize):
 def knn(x, ids, query, k, exclude=None, own=None):
     """`(id, distance)` of the nearest rows; `own` is the query's row in a self-join."""
     distance = np.sqrt(((x.astype(np.float64) - query) ** 2).sum(axis=1))
-    ranked = sorted((d, ids[row], row) for row, d in enumerate(distance) if np.isfinite(d))
+    order = np.lexsort((ids, distance))
     found, taken = [], [] if own is None else [ids[own]]
-    for d, id, row in ranked:
+    for row in order[np.isfinite(distance[order])]:
+        d, id = distance[row], ids[row]
         if row != own and (exclude is None or all(abs(id - other) > exclude for other in taken)):
             found.append((id, d))
             taken.append(id)

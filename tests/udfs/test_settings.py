@@ -9,27 +9,40 @@ from tuning import tune
 import drop_sql
 from drop_sql.udfs.sources.sizes import ReadSizes
 
+# Settings that cannot hide one another's effects share a run.
+GROUPS = [
+    [
+        "default_order = 'desc'",
+        "default_collation = 'nocase.noaccent'",
+        "integer_division = true",
+        "threads = 1",
+        "arrow_output_list_view = true",
+    ],
+    [
+        "default_null_order = 'nulls_first'",
+        "preserve_insertion_order = false",
+        "threads = 5",
+        "search_path = 'other,main'",
+        "produce_arrow_string_view = true",
+    ],
+    [
+        "default_collation = 'de'",
+        "ieee_floating_point_ops = false",
+        "disabled_optimizers = 'expression_rewriter,statistics_propagation,join_filter_pushdown'",
+        "errors_as_json = true",
+        "arrow_large_buffer_size = true",
+    ],
+    [
+        "preserve_identifier_case = false",
+        "scalar_subquery_error_on_multiple_rows = false",
+        "TimeZone = 'Asia/Kathmandu'; SET Calendar = 'japanese'",
+        "arrow_lossless_conversion = true",
+    ],
+    ["enable_optimizer = false"],
+]
 SETTINGS = [
-    "default_order = 'desc'",
-    "default_null_order = 'nulls_first'",
-    "default_collation = 'nocase.noaccent'",
-    "default_collation = 'de'",
-    "integer_division = true",
-    "preserve_insertion_order = false",
-    "preserve_identifier_case = false",
-    "ieee_floating_point_ops = false",
-    "scalar_subquery_error_on_multiple_rows = false",
-    "TimeZone = 'Asia/Kathmandu'; SET Calendar = 'japanese'",
-    "threads = 1",
-    "threads = 5",
-    "enable_optimizer = false",
-    "disabled_optimizers = 'expression_rewriter,statistics_propagation,join_filter_pushdown'",
-    "errors_as_json = true",
-    "search_path = 'other,main'",
-    "arrow_output_list_view = true",
-    "produce_arrow_string_view = true",
-    "arrow_large_buffer_size = true",
-    "arrow_lossless_conversion = true",
+    *(pytest.param("; SET ".join(group), id=f"group {n}") for n, group in enumerate(GROUPS)),
+    *(pytest.param(one, marks=pytest.mark.slow) for group in GROUPS[:-1] for one in group),
 ]
 # Ids that differ only in case tie, and so do NULL and timestamp ids. `big` has to be sampled.
 TABLES = f"""{WAVES}

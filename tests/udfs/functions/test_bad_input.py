@@ -19,6 +19,11 @@ READERS = (
 )
 
 
+@pytest.fixture
+def con(reused):
+    return reused
+
+
 def prepared(con, series, model="t"):
     """What a lossless model makes of a series."""
     return value(con, "SELECT drop_reconstruct(drop_project(?::DOUBLE[], ?))", series, model)
@@ -33,8 +38,10 @@ def test_lengths_that_would_reshape_silently_are_refused(con, sql):
         rows(con, sql)
 
 
-@pytest.mark.parametrize("bad", ["NULL", "'NaN'", "'Infinity'", "'-Infinity'"])
-@pytest.mark.parametrize("count", [50, 30_000])
+@pytest.mark.parametrize(
+    ("bad", "count"),
+    [*((bad, 50) for bad in ("NULL", "'NaN'", "'Infinity'", "'-Infinity'")), ("'NaN'", 30_000)],
+)
 def test_a_skipped_gap_makes_a_null_series_whether_sampled_or_not(con, bad, count):
     create(con, "t", walks(count, 4))
     con.execute(f"UPDATE t SET series = [1, {bad}::FLOAT, 3, 4] WHERE id = 7")

@@ -12,6 +12,11 @@ X = walks(900, 20).reshape(300, 3, 20) * np.float32([[1], [100], [0.01]]) + np.f
 Z = naive.prepared(X.reshape(900, 20), "z").reshape(300, 60)
 
 
+@pytest.fixture
+def con(reused):
+    return reused
+
+
 def fitted(con, options, type="FLOAT[][]"):
     con.register("x", pa.table({"id": range(300), "s": X.tolist()}))
     con.execute(f"CREATE TABLE c AS SELECT id, s::{type} AS series FROM x")

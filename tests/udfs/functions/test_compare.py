@@ -13,6 +13,11 @@ from drop_sql.methods import comparison
 METHODS = ["drop", "pca", "halko", "svd", "fft", "paa", "random"]
 
 
+@pytest.fixture
+def con(reused):
+    return reused
+
+
 def compared(con, arguments, source="t"):
     found = con.sql(f"FROM drop_compare('{source}', {arguments})").to_arrow_table()
     return {row.pop("method"): row for row in found.to_pylist()}

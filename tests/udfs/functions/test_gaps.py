@@ -14,7 +14,11 @@ REMEDIES = "missing := 'skip' .* missing := 'interpolate'"
 SPOIL = "UPDATE t SET series = series[:4] || [{}] || series[6:] WHERE id = 7"
 
 
-@pytest.mark.parametrize("gap", ["NULL", "'NaN'::DOUBLE", "'-Infinity'::DOUBLE"])
+@pytest.fixture
+def con(reused):
+    return reused
+
+
 @pytest.mark.parametrize(
     "call",
     [
@@ -23,10 +27,12 @@ SPOIL = "UPDATE t SET series = series[:4] || [{}] || series[6:] WHERE id = 7"
         *("check('t')", "fit('t')", "fit('t', method := 'fft')", "compare('t')"),
     ],
 )
-def test_every_reader_names_the_row_and_both_remedies(waves, call, gap):
-    waves.execute(f"{SPOIL.format(gap)}; CREATE VIEW few AS FROM t WHERE id < 3")
-    with refused(rf"\(id 7\) has a gap: .* position 5; .*{REMEDIES}"):
-        rows(waves, f"FROM drop_{call}")
+def test_every_reader_names_the_row_and_both_remedies(waves, call):
+    waves.execute("CREATE VIEW few AS FROM t WHERE id < 3")
+    for gap in ("NULL", "'NaN'::DOUBLE", "'-Infinity'::DOUBLE"):
+        waves.execute(SPOIL.format(gap))
+        with refused(rf"\(id 7\) has a gap: .* position 5; .*{REMEDIES}"):
+            rows(waves, f"FROM drop_{call}")
 
 
 @pytest.mark.parametrize("function", ["drop_project", "drop_residual"])

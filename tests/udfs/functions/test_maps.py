@@ -10,11 +10,17 @@ from helpers import create, record, refused, rows, value, walks
 from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 
+import drop_sql
 from drop_sql import limits
 from drop_sql.embed import maps
 
 pytestmark = pytest.mark.filterwarnings("error")
 every_method = pytest.mark.parametrize("method", maps.METHODS[1:])
+
+
+@pytest.fixture
+def con(reused):
+    return reused
 
 
 def fit(con, x, settings="tlb := 1", ids=None):
@@ -45,13 +51,14 @@ def test_a_plane_keeps_its_distances_in_its_own_units(con, method):
         ),
     ],
 )
-def test_the_same_on_any_thread_count(con, method):
-    fit(con, walks(130_000, 6), "0.9")  # two row groups
-    sql = "FROM drop_embed('t', ?, range(0, 130000, 97), 5) ORDER BY id"
-    con.execute("SET threads = 4")
-    first = rows(con, sql, method)
-    con.execute("SET threads = 1")
-    assert rows(con, sql, method) == first
+def test_the_same_on_any_thread_count(method):
+    with drop_sql.connect() as con:
+        fit(con, walks(130_000, 6), "0.9")  # two row groups
+        sql = "FROM drop_embed('t', ?, range(0, 130000, 97), 5) ORDER BY id"
+        con.execute("SET threads = 4")
+        first = rows(con, sql, method)
+        con.execute("SET threads = 1")
+        assert rows(con, sql, method) == first
 
 
 @every_method

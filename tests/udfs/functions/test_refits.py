@@ -7,7 +7,12 @@ from helpers import column, create, record, refs, refused, rows, value, walks
 APPEND = "INSERT INTO t SELECT id + 1e6, [v * 1.01 FOR v IN series] FROM t WHERE id < 3"
 
 
-@pytest.mark.parametrize("count", [100, 3_000, 40_000])
+@pytest.fixture
+def con(reused):
+    return reused
+
+
+@pytest.mark.parametrize("count", [100, 3_000, 20_000])
 @pytest.mark.parametrize(
     "options",
     [

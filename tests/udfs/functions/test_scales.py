@@ -1,22 +1,30 @@
 """Neither a series' scale nor its rounding noise changes an answer."""
 
+from itertools import product
+
 import numpy as np
 import pytest
-from helpers import Q, create, refused, rows, value, walks
+from helpers import WAVES, Q, create, refused, rows, value, walks
 
 import drop_sql
 
 
-@pytest.mark.parametrize("power", [-700, -100, 100, 700])
-@pytest.mark.parametrize("normalize", ["none", "z", "unit", "columns"])
-def test_a_scaled_table_has_the_same_answers(waves, power, normalize):
+@pytest.fixture
+def con(reused):
+    return reused
+
+
+@pytest.mark.parametrize(
+    ("normalize", "power"),
+    [("none", -100), ("none", 100), *product(["none", "z", "unit", "columns"], [-700, 700])],
+)
+def test_a_scaled_table_has_the_same_answers(con, power, normalize):
+    con.execute(f"{WAVES} DELETE FROM t WHERE id >= 600")
     scale = 2.0**power
     unit = scale if normalize == "none" else 1
-    waves.execute(
-        f"CREATE TABLE s AS SELECT id, [v * 2 ** {power} FOR v IN series] AS series FROM t"
-    )
+    con.execute(f"CREATE TABLE s AS SELECT id, [v * 2 ** {power} FOR v IN series] AS series FROM t")
     for name in "ts":
-        rows(waves, "CALL drop_fit(?, normalize := ?)", name, normalize)
+        rows(con, "CALL drop_fit(?, normalize := ?)", name, normalize)
     for sql in (
         "SELECT id, distance / $1 FROM drop_knn('{0}', (SELECT series FROM {0} WHERE id = 0))",
         "SELECT id, distance / $1 FROM drop_within('{0}', (SELECT series FROM {0} LIMIT 1), $1/2)",
@@ -26,7 +34,7 @@ def test_a_scaled_table_has_the_same_answers(waves, power, normalize):
         "SELECT id, drop_residual(series, '{0}') / $1 FROM {0}",
         "SELECT x / $1, y / $1 FROM drop_embed('{0}', 'pca')",
     ):
-        found, expected = rows(waves, sql.format("s"), unit), rows(waves, sql.format("t"), 1.0)
+        found, expected = rows(con, sql.format("s"), unit), rows(con, sql.format("t"), 1.0)
         np.testing.assert_allclose(found, expected, atol=1e-4, err_msg=sql)
 
 

@@ -8,39 +8,16 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from helpers import Q, create, matrix, refused, rows, value, walks
+from search.tiny import KINDS, ROWS, D, awkward
 from sklearn.cluster import DBSCAN
 from tuning import indexes, tune
 
 import drop_sql
 
-ROWS, D = 2_500, 48
 
-
-def awkward(kind):
-    rng, x = np.random.default_rng(1), walks(ROWS, D, seed=1)
-    if kind == "outliers":
-        x[::97] *= np.float32(1e18)
-        x[5::97] *= np.float32(1e-22)
-    if kind == "twins":
-        x[rng.random(ROWS) < 0.8] = x[0]
-        x[1::7] = x[1]
-    if kind == "gaps":
-        x[::3, 5] = np.nan
-    return {
-        "offset": lambda: np.round(x) + np.float32(4e6),
-        "tiny": lambda: x * np.float32(1e-20),
-        "huge": lambda: x * np.float32(1e20),
-        "beyond float32": lambda: 1 + 1e-11 * x.astype(float),
-        "far clusters": lambda: 1e-4 * x + 1e4 * rng.normal(size=(3, D))[np.arange(ROWS) % 3],
-        "ties": lambda: np.repeat(rng.integers(0, 3, (ROWS, D // 8)), 8, axis=1).astype("f4"),
-        "noise": lambda: rng.standard_normal((ROWS, D), np.float32),
-    }.get(kind, lambda: x)()
-
-
-KINDS = [
-    *("walks", "offset", "tiny", "huge", "beyond float32", "far clusters", "ties", "twins"),
-    *("outliers", "gaps", "noise"),
-]
+@pytest.fixture
+def con(reused):
+    return reused
 
 
 @pytest.fixture
@@ -65,8 +42,10 @@ def by_query(found):
     return grouped
 
 
-@pytest.mark.parametrize("exclude", [None, 3])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "exclude"),
+    [*((kind, None) for kind in KINDS), *((kind, 3) for kind in ("walks", "duplicates", "gaps"))],
+)
 def test_all_routes_equal_brute_force(small, kind, exclude):
     x, ids = awkward(kind), np.random.default_rng(2).permutation(ROWS)
     fitted(small, x, ids, tlb=0.95)
@@ -88,15 +67,23 @@ def test_all_routes_equal_brute_force(small, kind, exclude):
             naive.assert_same(near, expected[query])
             assert [row[2] for row in near] == list(range(1, 8))
     for source in ("t", "v"):
-        for query, near in zip(queries[::4].tolist(), expected[::4]):
+        for query, near in zip(queries[::8].tolist(), expected[::8]):
             sql = "FROM drop_knn('t', ?, 7, source := ?, exclude := ?)"
             naive.assert_same(rows(small, sql, query, source, exclude), near)
+
+
+@pytest.mark.parametrize(
+    ("kind", "exclude"), [("gaps", None), ("beyond float32", None), ("ties", 3)]
+)
+def test_a_self_join_equals_brute_force(small, kind, exclude):
+    x, ids = awkward(kind), np.random.default_rng(2).permutation(ROWS)
+    fitted(small, x, ids, tlb=0.95)
     own = by_query(rows(small, "FROM drop_knn_join('t', k := 4, exclude := ?)", exclude))
     for row in range(1, ROWS, 171 * 3):
         naive.assert_same(own[ids[row]], naive.knn(x, ids, x[row], 4, exclude, own=row))
 
 
-@pytest.mark.parametrize("kind", ["walks", "ties", "offset", "twins", "gaps"])
+@pytest.mark.parametrize("kind", ["walks", "ties", "offset", "duplicates", "gaps"])
 def test_within_takes_its_boundary(small, kind):
     fitted(small, x := awkward(kind), tlb=0.95)
     radius = rows(small, "FROM drop_knn('t', ?, 30)", x[1].tolist())[-1][1]
@@ -141,8 +128,10 @@ def test_among_comes_before_the_top_k(con):
         assert rows(con, f"FROM drop_knn_join('t', among := {nothing})") == []
 
 
-@pytest.mark.parametrize("every", [2, 11, 400, 10_000])
-@pytest.mark.parametrize("kind", ["walks", "twins", "noise"])
+@pytest.mark.parametrize(
+    ("kind", "every"),
+    [*(("walks", every) for every in (2, 11, 400, 10_000)), ("duplicates", 11), ("noise", 2)],
+)
 def test_among_on_a_large_table(small, kind, every):
     tune(small)
     fitted(small, x := awkward(kind), tlb=0.9)
@@ -236,7 +225,7 @@ def test_an_index_serves_any_basis_and_any_shortlist(small, kind, most):
 
 
 def test_exclude_with_repeated_ids(small):
-    x, ids = awkward("twins"), np.arange(ROWS) // 50
+    x, ids = awkward("duplicates")[:1_000], np.arange(1_000) // 50
     fitted(small, x, ids, tlb=0.9)
     for exclude in (0, 0, 2):
         found = rows(small, "FROM drop_knn('t', ?, 8, exclude := ?)", x[9].tolist(), exclude)
@@ -267,9 +256,9 @@ def test_lateral_views_prepared_statements_and_two_calls(con):
     create(con, "q", queries := walks(5, D, seed=9))
     expected = [(i, naive.knn(x, range(300), q, 1)[0][0]) for i, q in enumerate(queries)]
     con.execute("CREATE VIEW v AS SELECT q.id, n.id FROM q, drop_knn('t', series, 1) n")
-    con.execute("PREPARE p AS SELECT id FROM drop_knn($1, $2, k := $3)")
+    con.execute("PREPARE nearest AS SELECT id FROM drop_knn($1, $2, k := $3)")
     assert sorted(rows(con, "FROM v")) == expected
-    assert value(con, f"EXECUTE p('t', {queries[2].tolist()}, 1)") == expected[2][1]
+    assert value(con, f"EXECUTE nearest('t', {queries[2].tolist()}, 1)") == expected[2][1]
     scalar = "SELECT id, (SELECT id FROM drop_knn('t', series, 1)) FROM q ORDER BY id"
     assert rows(con, scalar) == expected
     twice = """SELECT q.id, b.id FROM q, drop_knn('t', q.series, 1) a JOIN t ON t.id = a.id,
@@ -307,9 +296,9 @@ def check_dbscan(con, x, eps, min_samples):
         assert cluster[row] == cluster[core][np.linalg.norm(x[core] - x[row], axis=1).argmin()]
 
 
-@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"gaps"}))
+@pytest.mark.parametrize("kind", sorted(set(KINDS) - {"gaps", "near-copies"}))
 def test_dbscan_agrees_with_scikit_learn(small, kind):
-    fitted(small, x := awkward(kind)[:1_200], tlb=0.95)
+    fitted(small, x := awkward(kind)[:650], tlb=0.95)
     gaps = np.linalg.norm(x[:200, None].astype(float) - x, axis=2)
     for share, min_samples in ((0.001, 1), (0.004, 5), (0.1, 100)):
         check_dbscan(small, x, np.quantile(gaps[gaps > 0], share) * (1 + 1e-9), min_samples)

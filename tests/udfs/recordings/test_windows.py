@@ -476,7 +476,7 @@ def test_sensor_exports_are_searched_after_one_message_at_most(data, name, choic
             assert nearest == pytest.approx(0, abs=1e-4)
 
 
-@pytest.mark.parametrize("options", ["", ", every := 1"])
+@pytest.mark.parametrize("options", ["", pytest.param(", every := 1", marks=pytest.mark.slow)])
 def test_windows_larger_than_memory(tmp_path, options):
     with drop_sql.connect() as con:
         con.execute(

@@ -2,7 +2,9 @@
 
 import duckdb
 import pytest
-from helpers import Q, column, record, refused, rows, value
+from helpers import WAVES, Q, column, record, refused, rows, value
+
+import drop_sql
 
 CTE = "WITH u AS (FROM t WHERE g = 1) "
 RIVALS = {
@@ -12,25 +14,34 @@ RIVALS = {
     "a temporary table": "CREATE TEMP TABLE u AS FROM t",
     "a table of another shape": "CREATE TABLE U AS SELECT 'x' AS key, [1] AS vector",
 }
+CALLS = [
+    f"FROM drop_knn('t', {Q}, source := '{{}}')",
+    f"FROM drop_within('t', {Q}, 2, source := '{{}}')",
+    "FROM (FROM t LIMIT 3) q, drop_knn('t', q.series, source := '{}') ORDER BY ALL",
+    "FROM drop_knn_join('t', '{}', 1)",
+    "FROM drop_knn_join('t', k := 1, source := '{}')",
+    "FROM drop_dbscan('t', 1, source := '{}')",
+    "FROM drop_check('t', '{}')",
+    "FROM drop_embed('t', 'pca', source := '{}')",
+    "SELECT k, tlb, rows_total FROM drop_fit('{}')",
+    "SELECT k, tlb, rows_compared FROM drop_compare('{}', methods := ['fft'])",
+    "FROM drop_windows('{}', 'g', 'id', 3)",
+]
+
+
+@pytest.fixture(scope="module")
+def expected():
+    """What each call gives on a table of the CTE's rows."""
+    with drop_sql.connect() as con:
+        rows(con, f"{WAVES} CALL drop_fit('t'); CREATE TABLE same AS FROM t WHERE g = 1")
+        return {sql: rows(con, sql.format("same")) for sql in CALLS}
 
 
 @pytest.mark.parametrize("rival", RIVALS.values(), ids=RIVALS)
-def test_a_cte_is_read_and_not_its_namesake(waves, rival):
-    waves.execute(f"CREATE TABLE same AS FROM t WHERE g = 1; {rival}")
-    for sql in (
-        f"FROM drop_knn('t', {Q}, source := '{{}}')",
-        f"FROM drop_within('t', {Q}, 2, source := '{{}}')",
-        "FROM (FROM t LIMIT 3) q, drop_knn('t', q.series, source := '{}') ORDER BY ALL",
-        "FROM drop_knn_join('t', '{}', 1)",
-        "FROM drop_knn_join('t', k := 1, source := '{}')",
-        "FROM drop_dbscan('t', 1, source := '{}')",
-        "FROM drop_check('t', '{}')",
-        "FROM drop_embed('t', 'pca', source := '{}')",
-        "SELECT k, tlb, rows_total FROM drop_fit('{}')",
-        "SELECT k, tlb, rows_compared FROM drop_compare('{}', methods := ['fft'])",
-        "FROM drop_windows('{}', 'g', 'id', 3)",
-    ):
-        assert rows(waves, CTE + sql.format("u")) == rows(waves, sql.format("same")), sql
+def test_a_cte_is_read_and_not_its_namesake(waves, expected, rival):
+    waves.execute(rival or "SELECT 1")
+    for sql in CALLS:
+        assert rows(waves, CTE + sql.format("u")) == expected[sql], sql
 
 
 @pytest.mark.parametrize("rival", ["", "CREATE TABLE u AS FROM t"])
