@@ -1,0 +1,71 @@
+"""A call gives the same rows wherever it stands in a statement."""
+
+import gc
+import threading
+
+import pytest
+from helpers import WAVES, Q, rows, value
+
+import drop_sql
+from drop_sql.udfs import registration
+from drop_sql.udfs.runtime.job import Job
+
+# More callers than DuckDB passes in two batches. Each asks about the row `own` of `t`.
+CALLERS = """CREATE TABLE o AS SELECT i AS caller, id AS own, series, 1 + i % 3 AS k,
+    i % 2 = 0 AS exact, i % 5 * 0.2 AS radius, i % 4 AS team
+    FROM range(4500) r(i) JOIN t ON id = i % 2000"""
+
+
+@pytest.fixture(scope="module")
+def con():
+    with drop_sql.connect() as connection:
+        rows(connection, f"{WAVES} {CALLERS}; CALL drop_fit('t')")
+        yield connection
+
+
+@pytest.mark.parametrize("threads", [1, 8])
+def test_arguments_vary_from_row_to_row_across_batches(con, threads):
+    con.execute(f"SET threads = {threads}")
+    wanted = value(con, "SELECT sum(k) FROM o")
+    found = """SELECT count(*), count_if(rank = 1 AND id = own)
+        FROM o, drop_knn('t', series, k, exact := exact)"""
+    assert rows(con, found) == [(wanted, 4_500)]
+    teams = """SELECT count_if(id % 4 = team)
+        FROM o, drop_knn('t', series, k, among := (SELECT list(id) FROM t WHERE g = team))"""
+    assert value(con, teams) == wanted
+    pairs = "SELECT count(*), sum(hash(caller, id)) FROM o, "
+    assert rows(con, f"{pairs} drop_within('t', series, radius)") == rows(
+        con, f"{pairs} t WHERE list_distance(o.series, t.series) <= radius"
+    )
+
+
+@pytest.mark.parametrize(
+    ("relation", "count"),
+    [
+        ("(FROM o WHERE caller < 0), drop_knn('t', series, k)", 0),
+        ("(FROM o WHERE false), drop_within('t', series, radius)", 0),
+        ("o LEFT JOIN LATERAL drop_knn('t', if(exact, series, NULL), 2) ON true", 6_750),
+        (f"drop_knn('t', {Q}, 3) a, drop_knn('t', {Q}, 4) b", 12),
+        (f"(FROM drop_knn('t', {Q}, 3) UNION ALL FROM drop_knn('t', {Q}, 3))", 6),
+        ("o WHERE EXISTS (FROM drop_within('t', series, radius) WHERE id = caller)", 2_000),
+        ("o WHERE caller IN (SELECT id FROM drop_knn('t', series, 1))", 2_000),
+        ("(FROM o, drop_knn('t', series, 2) LIMIT 3)", 3),
+        (f"range(3) r(i), LATERAL (FROM drop_knn('t', {Q}, 3) WHERE rank > i)", 6),
+        (f"range(2) a(i), LATERAL (FROM range(3) b(j), drop_knn('t', {Q}, i + j + 1))", 15),
+    ],
+)
+def test_a_call_under_joins_subqueries_and_limits(con, relation, count):
+    sql = f"SELECT count(*) FROM {relation}"
+    assert con.execute(sql).fetchall() == con.sql(sql).fetchall() == [(count,)]
+
+
+def test_finished_calls_leave_no_job_behind(con):
+    for id in range(20):
+        assert value(con, f"SELECT id FROM drop_knn('t', {Q}, among := [?])", id) == id
+    for thread in threading.enumerate():
+        if thread.name.startswith("drop_"):
+            thread.join()
+    gc.collect()
+    jobs = [each for each in gc.get_objects() if type(each) is Job]
+    session = registration.register(con)
+    assert sum(job.statement.session is session for job in jobs) <= 1
