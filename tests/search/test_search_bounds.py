@@ -60,3 +60,15 @@ def test_the_fine_margin_covers_the_worst_case_of_rounding():
     bounds = FineBounds(origin[None], origin, 1.0)(np.eye(1, D))
     worst = (5 * D + 12) * 2.0**-53
     assert 1 - bounds.low[0, 0] >= worst and bounds.high()[0, 0] - 1 >= worst
+
+
+def test_a_residual_that_rounding_hides_is_still_bounded():
+    x = np.zeros((1, D), np.float32)
+    x[0, [0, -1]] = 1, 1e-4  # in float32, its squared norm is 1
+    assert Coder(None, 1.0, D, np.eye(12, D))(x).values[0, -2] >= x[0, -1]
+
+
+def test_the_screen_keeps_rows_that_are_nearer_than_rounding_can_tell():
+    x, coder = table("walks"), Coder(None, 1.0, D, None)
+    for row in range(20):
+        assert row in coder.screen(x, coder(x[[row]]), coder.limit(np.zeros(1)), None)

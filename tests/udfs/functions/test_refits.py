@@ -92,3 +92,13 @@ def test_a_projection_is_never_reconstructed_by_a_version_that_did_not_make_it(w
     assert refs(waves) == ["other@1"]
     with refused("'t@1'.* gave .* coordinates too"):
         rows(waves, "SELECT drop_reconstruct(z) FROM kept")
+
+
+@pytest.mark.parametrize(("growth", "ref"), [(1.05, "t@1"), (1.15, "t@2")])
+def test_the_residual_may_grow_by_a_tenth(con, growth, ref):
+    """Scaling about the mean changes the residual alone."""
+    x = walks(500, 24)
+    create(con, "t", x := x - x.mean(axis=0))
+    rows(con, "CALL drop_fit('t')")
+    create(con, "t", x * growth)
+    assert record(con, "CALL drop_fit('t')")["ref"] == ref

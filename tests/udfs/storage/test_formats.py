@@ -51,7 +51,7 @@ def test_the_first_write_migrates(old, write):
     with drop_sql.connect(old) as con:
         assert rows(con, f"{OLD_COLUMNS} WHERE format = 1 ORDER BY ALL") == before
         assert_behaves_as_format_1(con)
-        con.execute("DELETE FROM drop_sql.deleted")
+        assert rows(con, "FROM drop_sql.deleted") == []  # format 1 kept no model to restore
         assert record(con, "CALL drop_fit('t', k := 1)")["ref"] == "t@3"
         assert value(con, "SELECT missing FROM drop_sql.models WHERE version = 3") == "skip"
 

@@ -104,7 +104,8 @@ def test_a_read_only_database_restores_too(path):
     "sql",
     [
         "ALTER TABLE t ALTER series TYPE FLOAT[] USING drop_project(series)",
-        "ALTER TABLE t ALTER g TYPE DOUBLE USING drop_residual(series, 't')",
+        "alter table t alter g type double using drop_residual(series, 't')",
+        "CREATE MACRO m(x) AS drop_residual(x); ALTER TABLE t ALTER g TYPE REAL USING m(series)",
         "ALTER TABLE t ALTER series TYPE DOUBLE[] USING drop_reconstruct(series)",
         "TRUNCATE t; ALTER TABLE t ALTER series TYPE FLOAT[] USING drop_project(series)",
         "ALTER TABLE t ALTER g TYPE TEXT USING drop_export('t', 'x.parquet').ref",
