@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -7,6 +8,11 @@ from helpers import WAVES
 from threadpoolctl import threadpool_limits
 
 import drop_sql
+
+
+def pytest_collection_finish():
+    """The collector would otherwise walk every imported library again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
