@@ -113,7 +113,9 @@ def to_arrow(x: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, values, mask=nulls)
 
 
-def _floats(data: object) -> np.ndarray:
+def _floats(data: Any) -> np.ndarray:
+    if np.ma.is_masked(data):
+        data = data.astype(float).filled(np.nan)
     array = np.asarray(data)
     if array.dtype.kind in "cUS":
         raise TypeError

@@ -34,3 +34,12 @@ def test_a_long_batch_is_projected_in_parts():
         whole, np.vstack([model.project(y) for y in np.array_split(x, 9)])
     )
     assert np.isnan(whole[::7]).all() and np.isfinite(whole[1::7]).all()
+
+
+def test_a_masked_value_is_a_gap():
+    x = np.ma.masked_array(np.random.default_rng(0).normal(size=(50, 8)))
+    model = drop_sql.fit(x, k=2)
+    x[3, 4] = np.ma.masked
+    for rows in (x, list(x)):
+        with pytest.raises(drop_sql.DropError, match="gap"):
+            model.project(rows)
