@@ -15,6 +15,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from drop_sql.errors import BadArgument
 from drop_sql.series import Series
 from drop_sql.source import Batch
 from drop_sql.threads import CORES
@@ -26,6 +27,8 @@ from .session import Statement
 from .udf import Udf, as_lists, blaming, rows_type
 
 WAIT, NO_READ = -1, 0  # what a poll gives, if not the number of a read
+# DuckDB copies such a CTE after binding it, so the copies would share one job.
+COPIED = "it stands in a CTE that is read twice; remove NOT MATERIALIZED"
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,11 @@ class _Run:
     plan: Plan
     statement: Statement
     job: Job | None = None
+    busy: bool = False  # the job has started, and its last piece is not yet taken
+    early: int | None = 0  # callers that came for results before the first; None once it has
 
     def stop(self) -> None:
+        self.busy = False
         self.statement.running.discard(self.stop)
         if job := self.job:
             job.cancel()
@@ -61,6 +67,7 @@ class _Run:
         job, later = self.job, [read for reads in self.plan.stages[stage:] for read in reads]
         with job.changed:
             if job.thread is None:
+                self.busy = True
                 job.start(self.plan.work)
             elif job.request and job.request.begun and job.request.read not in later:
                 job.request = None
@@ -147,9 +154,12 @@ def _submit(
     """Add callers to the job, and give each its slot."""
     run, parsed = _run(statement, plans), cache(json.loads)
     with statement.lock, blaming(run.function):
+        if run.busy:
+            raise BadArgument(COPIED)
         if run.job is None or run.job.thread:  # a user's recursion may run the same call again
             cores, limit = settings[0].as_py()
             run.job = Job(statement, run.function, min(cores, CORES), limit or 2**62)
+            run.early = 0
             statement.running.add(run.stop)
         first = len(run.job.options)
         run.job.queries.append(Series.of(queries))
@@ -201,15 +211,25 @@ def _plain(column: pa.Array) -> pa.Array:
 def _take(statement: Statement, plans: pa.Array, slots: pa.Array) -> pa.Array:
     """For each caller, its rows of the piece that is ready, if any, and whether to ask again."""
     run = _run(statement, plans)
+    again = pa.StructArray.from_arrays(
+        [pa.repeat(True, len(slots)), pa.nulls(len(slots))], ["more", "rows"]
+    )
+    with statement.lock, blaming(run.function):
+        assert run.job
+        # Only the first caller's coming shows that the reads are over. It comes in the first round.
+        if run.early is not None and slots.to_numpy().all():
+            run.early += len(slots)
+            if run.early >= len(run.job.options):
+                raise BadArgument(COPIED)
+            return again
+        run.early = None
     job = run.started(len(run.plan.stages))
     with blaming(run.function):
         job.poll(lambda: job.piece or job.request)
     if job.request and not job.piece:
         raise RuntimeError(f"{run.function} wants a read that its plan does not have at this stage")
     if not (piece := job.piece):
-        return pa.StructArray.from_arrays(
-            [pa.repeat(True, len(slots)), pa.nulls(len(slots))], ["more", "rows"]
-        )
+        return again
     table, offsets = piece.table, np.array([0, len(piece.table)])
     if "slot" in table.column_names:
         offsets = np.searchsorted(table["slot"].to_numpy(), np.arange(len(job.options) + 1))
@@ -218,7 +238,7 @@ def _take(statement: Statement, plans: pa.Array, slots: pa.Array) -> pa.Array:
     with job.changed:
         piece.untaken -= len(slots)
         if not piece.untaken:
-            job.piece = None
+            job.piece, run.busy = None, not piece.last
             job.changed.notify_all()
     mine = rows if len(rows) == 1 else rows.take(slots)
     return pa.StructArray.from_arrays(

@@ -93,7 +93,10 @@ class Job:
     def given(self) -> dict[str, Any]:
         """The options of a function that takes no lateral columns."""
         if len(self.options) > 1:
-            raise BadArgument("its arguments cannot vary from row to row; pass constants")
+            raise BadArgument(
+                "its arguments cannot vary from row to row; pass constants, and "
+                "if it stands in a correlated subquery, move it to a MATERIALIZED CTE outside"
+            )
         return self.options[0]
 
     def read(self, read: Read, sink: Sink, **details: Any) -> None:
