@@ -1,22 +1,15 @@
 """Exact search beside FAISS, scikit-learn and DuckDB's own."""
 
 import itertools
-import os
-import subprocess
-import sys
 import time
 
 import numpy as np
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import NearestNeighbors
-from threadpoolctl import threadpool_info
-
-import drop_sql
 
 from . import peers
 from .common import (
     LARGE_UCR,
-    big_tables,
     create,
     database,
     export,
@@ -29,7 +22,6 @@ from .common import (
     table_of,
     timings,
     ucr,
-    walks,
 )
 
 JOIN = "FROM drop_knn_join('t', 'q', 10, source := '{}')"
@@ -37,7 +29,7 @@ ONE = "FROM drop_knn('t', ?, 10, source := '{}')"
 
 
 def run():
-    for part in (big, kernel, small, unprunable):
+    for part in (small, unprunable):
         part()
 
 
@@ -61,78 +53,6 @@ def scan(con, queries, source="t"):
 
 def batch(con, source="t", **options):
     return seconds(lambda: table_of(con, JOIN.format(source)), **options)
-
-
-def faiss_times(x, queries):
-    flat, panorama = peers.flat(x), peers.panorama(x)
-    return (
-        seconds(lambda: peers.search(flat, queries, 10), budget=1),
-        seconds(lambda: peers.search(panorama, queries, 10), budget=1),
-        each(queries, lambda q: peers.search(panorama, q[None], 10)),
-    )
-
-
-def big():
-    warm, cold, times = [], [], None
-    for label, con, x, queries in big_tables():
-        if label.endswith("ARRAY"):
-            times = faiss_times(x, queries)
-        create(con, "q", queries)
-        warm.append((label, *warm_row(con, queries, *times)))
-        cold += [(f"{label}, {case}", *row) for case, row in cold_rows(con, queries, x, times[0])]
-    header = "1,000 queries", "against FAISS flat", "against Panorama"
-    single = "one query", "against DuckDB's scan", "against Panorama"
-    report("search-warm", ("1,000,000 × 256", *header, *single, "from nothing"), warm)
-    report("search-cold", ("no index", *header[:2], single[0], "of DuckDB's scan"), cold)
-
-
-def warm_row(con, queries, flat, panorama, panorama_one):
-    loading = seconds(lambda: peers.flat(export(con, "t")), runs=1)
-    from_nothing = seconds(lambda: (fit(con, "", "t"), table_of(con, JOIN.format("t"))), runs=2)
-    many, single = batch(con), one(con, queries)
-    return (
-        *(shown(many), ratio(flat / many), ratio(panorama / many)),
-        *(shown(single), ratio(scan(con, queries) / single), ratio(panorama_one / single)),
-        ratio((loading + flat) / from_nothing),
-    )
-
-
-def cold_rows(con, queries, x, flat):
-    def row(con, source, **options):
-        many = batch(con, source, runs=2, **options)
-        single = one(con, queries, source, **options)
-        return shown(many), ratio(flat / many), shown(single), ratio(single / scan(con, queries))
-
-    con.execute("CREATE VIEW v AS FROM t")
-    yield "view", row(con, "v")
-    write = "INSERT INTO t SELECT -1, series FROM t LIMIT 1"
-    yield "after a write", row(con, "t", before=lambda: con.execute(write))
-    with drop_sql.connect() as memory:
-        memory.execute("SET enable_progress_bar = false")
-        kind = "LIST" if str(con.sql("SELECT series FROM t").types[0]).endswith("[]") else "ARRAY"
-        create(memory, "t", x, kind)
-        create(memory, "q", queries)
-        fit(memory, "", "t")
-        yield "in memory", row(memory, "t")
-
-
-def kernel():
-    """FAISS's own OpenBLAS may not know the processor, so also give it the kernel NumPy chose."""
-    name = next(b["architecture"] for b in threadpool_info() if "numpy" in b["filepath"])
-    script = """from benchmarks import common, peers
-index, queries = peers.flat(common.walks(1_000_000)), common.walks(1_000, seed=1)
-print(common.seconds(lambda: peers.search(index, queries, 10)))"""
-    environment = os.environ | {"OPENBLAS_CORETYPE": name}
-    peer = float(subprocess.check_output([sys.executable, "-c", script], env=environment))
-    with database() as con:
-        create(con, "t", walks(1_000_000))
-        create(con, "q", walks(1_000, seed=1))
-        fit(con, "", "t")
-        con.execute("CREATE VIEW v AS FROM t")
-        warm, cold = batch(con), batch(con, "v")
-    row = name, shown(peer), shown(warm), ratio(peer / warm), shown(cold), ratio(peer / cold)
-    header = "kernel", "FAISS flat", "drop_knn_join, warm", "ratio", "with no index", "ratio"
-    report("search-kernel", header, [row])
 
 
 def duckdb_join(con, count):

@@ -10,7 +10,7 @@ FILES = [path for top in ("drop_sql", "udfs") for path in sorted((ROOT / top).rg
 # A package may import only those before it. "" stands for the modules at the top of its folder.
 MATHEMATICS = ["", "fitting", "baselines", "search", "methods", "catalog", "embed", "spark"]
 CLIENTS = ["plot", "shell"]  # they send SQL, as a user does
-DUCKDB = ["runtime", "files", "sources", "recordings", "storage", "functions", ""]
+DUCKDB = ["runtime", "files", "sources", "recordings", "storage", "routes", "functions", ""]
 LAYERS = [("drop_sql", p) for p in MATHEMATICS + CLIENTS] + [("udfs", p) for p in DUCKDB]
 
 every_file = pytest.mark.parametrize("path", FILES, ids=lambda path: str(path.relative_to(ROOT)))

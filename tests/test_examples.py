@@ -37,6 +37,12 @@ def test_real_beats_are_classified(run, data):
     )
 
 
+def test_each_search_finds_the_row_that_was_just_stored(run):
+    assert (
+        value(run("ingest.py"), "SELECT count(*) FROM matches WHERE rank = 1 AND id = query") == 20
+    )
+
+
 def test_drilling_down_lowers_the_stress(run):
     con = run("drill_down.py")
     stress = "SELECT stress FROM drop_embed_quality('ecg', ?)"

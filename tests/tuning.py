@@ -5,7 +5,7 @@ from dataclasses import replace
 from search.tiny import TINY
 
 from drop_sql.udfs import registration
-from drop_sql.udfs.sources.indexes import Indexes
+from drop_sql.udfs.routes.cache import Indexes
 from drop_sql.udfs.sources.sizes import ReadSizes
 
 SMALL = ReadSizes(
@@ -19,4 +19,5 @@ def tune(con, sizes=SMALL, **changes):
 
 
 def indexes(con):
-    return registration.register(con).state(Indexes)
+    [(number,)] = con.execute("SELECT _drop_session()").fetchall()
+    return registration._sessions[number].state(Indexes)

@@ -11,9 +11,10 @@ import duckdb
 from drop_sql.errors import DropError
 
 from .functions import apply, dbscan, fit, inputs, join, maps, models, plots, search, transfer
+from .routes import epochs
 from .runtime import binding, driver, quoting, udf
 from .runtime.session import Session
-from .sources import among, freshness, source
+from .sources import among, databases, source
 
 # Each has UDFS, or PLANNERS by the public function's name, or both.
 MODULES = (
@@ -78,6 +79,7 @@ def _opened(cursor: duckdb.DuckDBPyConnection) -> Session:
     for each in (*binding.udfs(planners), *udfs):
         _create(cursor, each.name, each.bound(session), each.returns, each.arrow, each.pure)
     _create(cursor, "_drop_allowed", apply.allowed, "VARCHAR", pure=True)
+    _create(cursor, "_drop_rebound", epochs.rebound, "INTEGER", pure=True)
     _create(cursor, "_drop_session", lambda: number, "INTEGER")
     return session
 
@@ -111,7 +113,7 @@ def _link(session: Session, con: duckdb.DuckDBPyConnection, connection: str) -> 
     link.begin()
     link.create_function("_drop_sentinel", sentinel, [], link.sqltype("INTEGER"))
     link.rollback()
-    link.execute(freshness.PREPARE).fetchall()
+    link.execute(databases.PREPARE).fetchall()
     session.links[connection] = link
     for watched in (con, sentinel):
         weakref.finalize(watched, session.forget, connection).atexit = False

@@ -26,11 +26,10 @@ class Block:
         coder: Coder,
         layout: Layout,
         need: int | None = None,
-        codes: Codes | None = None,
     ) -> None:
-        """`need` is the most rows that a query can want, and `codes` are the points', if known."""
+        """`need` is the most rows that a query can want."""
         self.metric, self.sizes, self.points, self.coder = metric, sizes, points, coder
-        codes = codes or coder(points.x)
+        codes = coder(points.x)
         kept = _without_surplus_duplicates(points, codes, need) if need else None
         if layout is Layout.BOXED and not coder.reduces:
             layout = Layout.PLAIN

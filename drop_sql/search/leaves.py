@@ -49,6 +49,13 @@ class Leaves:
         self.tiles[-1, -1, filler], self.slack[-1, filler] = 3 * NO_LIMIT, np.inf
         self._boxes = self._boxed(min(BOXED, width - 2)) if boxed and leaves > 2 else None
 
+    def codes(self, count: int) -> Codes:
+        """The codes of the `count` rows again, in their first order."""
+        place = np.empty(count, np.int64)
+        place[self.rows.ravel()[:count]] = np.arange(count)
+        values = self.tiles.transpose(0, 2, 1).reshape(self.rows.size, -1)
+        return Codes(values.take(place, axis=0), self.slack.take(place))
+
     def product(self, weights: np.ndarray, leaf: int) -> np.ndarray:
         """From `Codes.as_queries`, each query's lower bounds on a leaf, less its last value."""
         return weights @ self.tiles[leaf]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ..arithmetic import norms, usable
 from .block import Block
-from .bounds import UNIT, Coder, Codes
+from .bounds import UNIT, Coder
 from .leaves import Layout
 from .metric import Effort, Metric
 from .points import Points
@@ -30,16 +30,19 @@ class Scan:
         """`radius` holds the greatest distance for each query."""
         self.metric, self._asked = metric, np.flatnonzero(usable(queries))
         self.queries = points = queries[self._asked]
-        radius = np.full(len(points), np.inf) if radius is None else radius[self._asked]
-        self.nearest = Nearest(goal, radius)
+        self._radius = np.full(len(points), np.inf) if radius is None else radius[self._asked]
         self.coded = cache(lambda coder: coder(points))
-        self._rows = self._measured = 0
-        self._sizes = metric.sizes
-        self._waiting: list[Points] = []
-        self._lock = threading.Lock()
+        self._goal, self._sizes, self._lock = goal, metric.sizes, threading.Lock()
+        self.restart()
 
-    def feed(self, x: np.ndarray, ids: pa.Array, codes: Codes | None = None) -> None:
-        """Search a batch of the metric's points. `codes` are theirs by its `coder`, if known."""
+    def restart(self) -> None:
+        """Forget all rows so far."""
+        self.nearest = Nearest(self._goal, self._radius.copy())
+        self._rows = self._measured = 0
+        self._waiting: list[Points] = []
+
+    def feed(self, x: np.ndarray, ids: pa.Array) -> None:
+        """Search a batch of the metric's points."""
         count, asked = self.nearest.goal.rows_needed(ids), len(self.queries)
         rows, sizes = np.arange(len(x)), self._sizes
         if 0 < asked <= FEW_QUERIES and x.size * asked > sizes.few_numbers:
@@ -50,12 +53,12 @@ class Scan:
                 query, at = np.divmod(np.arange(asked * len(rows)), len(rows))
                 self.measure(x, ids, query, rows[at])
             return
-        if codes is None and self.busy and self._coder(None, count or len(x), True).reduces:
+        if self.busy and self._coder(None, count or len(x), True).reduces:
             self._gather([Points(x, ids)], sizes.gathered)
-        elif codes is None and asked > FEW_QUERIES and x.size < sizes.short_batch:
+        elif asked > FEW_QUERIES and x.size < sizes.short_batch:
             self._gather([Points(x, ids)], 4 * sizes.short_batch)
         else:
-            self._search(Points(x, ids), count, codes, boxed=False)
+            self._search(Points(x, ids), count, boxed=False)
 
     def float32_radius(self) -> float | None:
         """The radius of a single query, widened for a caller that measures rows in float32.
@@ -103,7 +106,7 @@ class Scan:
             batches, self._waiting = self._waiting, []
         x = np.concatenate([batch.x for batch in batches]) if len(batches) > 1 else batches[0].x
         ids = pa.concat_arrays([batch.ids for batch in batches])
-        self._search(Points(x, ids), self.nearest.goal.rows_needed(ids), None, boxed=self.busy)
+        self._search(Points(x, ids), self.nearest.goal.rows_needed(ids), boxed=self.busy)
 
     def _coder(self, rows: int | None, count: int, boxed: bool) -> Coder:
         # Early batches meet wide radii, so even good bounds leave many times `count` candidates.
@@ -111,14 +114,11 @@ class Scan:
         effort = Effort(asked * self._rows, self._measured, asked * 30 * count)
         return self.metric.coder_for(rows, asked, boxed, effort)
 
-    def _search(self, points: Points, count: int | None, codes: Codes | None, boxed: bool) -> None:
+    def _search(self, points: Points, count: int | None, boxed: bool) -> None:
         metric, rows = self.metric, len(points.x)
-        coder = self._coder(None if codes else self._rows + rows, count or rows, boxed)
-        layout, codes = (
-            Layout.BOXED if boxed else Layout.PLAIN,
-            codes if coder is metric.coder else None,
-        )
-        block = Block(metric, self._sizes, points, coder, layout, count, codes)
+        coder = self._coder(self._rows + rows, count or rows, boxed)
+        layout = Layout.BOXED if boxed else Layout.PLAIN
+        block = Block(metric, self._sizes, points, coder, layout, count)
         measured = block.search(self.nearest, self.queries, self.coded(coder), count, Filter())
         with self._lock:
             self._measured, self._rows = self._measured + measured, self._rows + rows

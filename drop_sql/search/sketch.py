@@ -22,11 +22,6 @@ class Sketch(NamedTuple):
     facts: np.ndarray  # a row each: a level's size, the most that the sketch is off, r, and slack
 
     @classmethod
-    def empty(cls, rows: int, d: int) -> "Sketch":
-        """Room for the sketch of `rows` rows of `d` numbers."""
-        return cls(np.empty((rows, -(-d // 2)), np.uint8), np.empty((rows, 4), np.float32))
-
-    @classmethod
     def of(cls, coder: Coder, x: np.ndarray, codes: Codes) -> "Sketch":
         """The sketch of the rows `x`, which `coder` gave these `codes`."""
         count, d = x.shape

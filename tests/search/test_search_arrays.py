@@ -18,7 +18,6 @@ from tiny import KINDS, ROWS, TINY, awkward
 import drop_sql
 from drop_sql import threads
 from drop_sql.search.dbscan import NOISE, dbscan
-from drop_sql.search.index import Builder
 from drop_sql.search.join import join
 from drop_sql.search.leaves import Leaves
 from drop_sql.search.metric import Metric
@@ -80,24 +79,16 @@ def by_query(pieces):
 
 @pytest.mark.parametrize("exclude", [None, 3, 200])
 @pytest.mark.parametrize("kind", KINDS)
-def test_scan_index_and_join_equal_brute_force(kind, exclude):
+def test_scan_and_join_equal_brute_force(kind, exclude):
     x, model = fitted(kind)
     stored, goal = x[[1, 2, 4, 97]].astype(float), Goal(7, exclude)
     queries = np.vstack([stored, (3 * stored + stored[::-1]) / 4])
     asked, ids = Points(queries, pa.array(range(8))), pa.array(IDS)
     metric = Metric(model, sizes=TINY)
-    scan, indexed, builder = (
-        Scan(metric, queries, goal),
-        Scan(metric, queries, goal),
-        Builder(metric, ROWS),
-    )
+    scan = Scan(metric, queries, goal)
     for batch in threads.spans(ROWS, 700):
         scan.feed(x[batch], ids[batch])
-    builder.add(x, np.arange(ROWS), ids, np.zeros(ROWS, bool))
     answers = [[(asked.ids, scan.result())], join(metric, Loaded(x, IDS, 3), [asked], goal)]
-    if shortlist := builder.finish().shortlist(indexed):
-        indexed.measure(x, ids, *shortlist.pairs(np.arange(ROWS)))
-        answers.append([(asked.ids, indexed.result())])
     unpruned = Metric(model, sizes=replace(TINY, always_prune=False))
     answers += [join(each, [Points(x, ids)], [asked], goal) for each in (metric, unpruned)]
     expected = [naive.knn(x, IDS, query, 7, exclude) for query in queries]

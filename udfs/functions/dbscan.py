@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from drop_sql import arguments
 
+from ..routes.target import Target
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
 from ..runtime.job import Job
 from ..sources.ids import ID, id_column
-from .target import Target
 
 _CLUSTERED = results("_drop_clustered", f"id {ID}, cluster INTEGER, is_core BOOLEAN")
 

@@ -15,6 +15,7 @@ from drop_sql.fitting.drift import check_source
 from drop_sql.fitting.options import METHODS, Options
 from drop_sql.methods.fitting import fit_source
 
+from ..routes.target import Target
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
 from ..runtime.job import Job
@@ -26,7 +27,6 @@ from ..sources.sizes import ReadSizes
 from ..sources.source import SqlSource
 from ..storage import reading, writing
 from . import models
-from .target import Target
 
 CHECK_SEED = 2**30  # so that a check does not sample the rows that a fit saw
 

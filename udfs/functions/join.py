@@ -11,6 +11,9 @@ from drop_sql.search.join import join
 from drop_sql.search.scan import FEW_QUERIES, Scan
 from drop_sql.search.topk import Neighbours
 
+from ..routes.choice import Routes
+from ..routes.searches import Search, Searches
+from ..routes.target import Target
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
 from ..runtime.job import Job
@@ -18,9 +21,7 @@ from ..sources.among import Lists, number_in
 from ..sources.ids import ID, id_column
 from ..sources.relations import Name
 from ..sources.source import SqlSource
-from .routes import Routes, Search
 from .search import RESULT_BYTES
-from .target import Target
 
 ROW_GROUP = 122_880  # rows, unless the database was attached with another size
 DEEP = 4_096  # rows that a scan ranks for each query
@@ -87,19 +88,17 @@ def _join(call: Call, target: Target, asked: SqlSource) -> Plan:
             # A scan ranks all the rows that a wide `exclude` may pass over, and a join does not.
             deep = queries.rows > FEW_QUERIES and (goal.depth or 0) > DEEP
             if len(queries) == 1 and queries.rows <= streamed and held <= job.room and not deep:
-                search = Search(scan := Scan(metric, queries[0].x, goal), number)
-                if not len(scan.queries) or routes.by_index(job, [search]):
+                scan = Scan(metric, queries[0].x, goal)
+                if routes.by_index(job, searches := Searches(job, target, [Search(scan, number)])):
                     return _table(queries[0].ids, scan.result())
                 if queries.rows <= FEW_QUERIES or not one_core:
-                    routes.scan(job, [search])
+                    routes.scan(job, searches)
                     return _table(queries[0].ids, scan.result())
-            keys = routes.keys(job, number)
+            keys = None if number is None else job.statement.state(Lists).keys([number])
             with closing(target.hold(job, routes.all, metric, keys=keys)) as parts:
                 return _streamed(job, join(metric, parts, queries, goal, room=job.room))
 
-    return Plan(
-        work, [[read], *routes.stages], _JOINED, _OPTIONS | routes.options, target.arguments
-    )
+    return Plan(work, [[read], *routes.stages], _JOINED, _OPTIONS, target.arguments)
 
 
 def _streamed(job: Job, pieces: Iterator[tuple[pa.Array, Neighbours]]) -> pa.Table:

@@ -12,13 +12,13 @@ from drop_sql.errors import BadSource
 from drop_sql.series import Series
 from drop_sql.source import Batch
 
+from ..routes.target import Target
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
 from ..runtime.job import Job, Read
 from ..sources.among import Lists, number_in
 from ..sources.ids import ID, id_column
 from ..sources.relations import Name
-from .target import Target
 
 MOST_CLUSTERS = 1_000
 MEASURED = 4_096  # rows of a map

@@ -11,11 +11,11 @@ from drop_sql.catalog.names import Entry
 from drop_sql.catalog.record import Record
 from drop_sql.series import to_arrow
 
+from ..routes.cache import Indexes
 from ..runtime import quoting
 from ..runtime.binding import Call
 from ..runtime.session import Statement
 from ..runtime.udf import Udf, as_lists, rows_type
-from ..sources.indexes import Indexes
 from ..storage import reading, writing
 
 SUMMARY = (

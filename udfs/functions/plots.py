@@ -8,11 +8,11 @@ import pyarrow as pa
 from drop_sql.series import Series, to_arrow
 from drop_sql.source import Batch
 
+from ..routes.target import Target
 from ..runtime.binding import Call
 from ..runtime.session import Statement
 from ..runtime.udf import Udf
 from ..storage import reading
-from .target import Target
 
 
 def plan_rows(call: Call, model: Any, source: Any) -> str:

@@ -9,19 +9,20 @@ import numpy as np
 import pyarrow as pa
 
 from drop_sql import arguments, limits
-from drop_sql.errors import BadSeries, shown
+from drop_sql.errors import BadSeries, BadSource, shown
 from drop_sql.search.scan import Scan
 from drop_sql.search.topk import Goal, Neighbours
 from drop_sql.series import Series
 from drop_sql.source import Batch
 
+from ..routes.choice import Routes
+from ..routes.searches import Search, Searches
+from ..routes.target import Target
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
 from ..runtime.job import Job
 from ..sources.among import number_in
 from ..sources.ids import ID, id_column
-from .routes import Routes, Search
-from .target import Target
 
 FETCHED = 512  # about as many rows as a call reads by rowid
 RESULT_BYTES = 64  # that a neighbour takes while it is held, sorted and handed over
@@ -66,6 +67,11 @@ def _plan(
                 f"the query must be {form}, not {shown(odd)}; "
                 "for a row's series pass (SELECT series FROM t WHERE id = …)"
             )
+        if len({options["rows"] for options in job.options}) > 1:
+            raise BadSource(
+                "its source differs from one caller to the next; search the whole table, "
+                "with among := (SELECT list(id) FROM … WHERE …)"
+            )
         queries = Batch(np.arange(len(job.options)), Series.joined(job.queries))
         searches, slots = [], _groups(job.options)
         for group in slots:
@@ -77,9 +83,7 @@ def _plan(
             searches.append(Search(Scan(metric, points, goal, radii), number_in(given[0])))
         rows = target.source.relation.size or limits.NEIGHBOURS
         goal.require_room(sum(min(s.scan.wants, len(s.scan.queries) * rows) for s in searches))
-        if (live := [s for s in searches if len(s.scan.queries)]) and not routes.by_index(
-            job, live
-        ):
+        if not routes.by_index(job, live := Searches(job, target, searches)):
             routes.scan(job, live)
         found = [search.scan.result() for search in searches]
         near = Neighbours.joined(
@@ -92,7 +96,10 @@ def _plan(
 
     query = f"try(_query::DOUBLE[]{'[]' if channels else ''})"
     odd = f"CASE WHEN _query IS NOT NULL AND {query} IS NULL THEN typeof(_query) END"
-    options = options | routes.options | {"odd": odd}
+    # One read serves all callers, so a CTE must not depend on the caller's row.
+    digest = f"(SELECT sum(hash(_id, _series))::TEXT FROM {target.source.rows})"
+    rows = digest if target.source.relation.is_cte else "NULL"
+    options = options | {"among": "_among", "odd": odd, "rows": rows}
     sql = drive(call, Plan(work, routes.stages, _NEIGHBOURS, options, target.arguments, query))
     return f"SELECT {target.source.restored('id')} AS id, {columns} FROM ({sql})"
 

@@ -1,18 +1,27 @@
 """What we keep for one open DuckDB instance, and for the statement that a connection is running."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import duckdb
 
 from drop_sql.errors import DropError
 
+from . import quoting
+
 State = TypeVar("State")
 
 # FORCE CHECKPOINT holds up every other kind of transaction, while it may be waiting for our caller.
 BEGIN_READING = "BEGIN TRANSACTION READ ONLY"
+PATIENCE = 2.0  # seconds to wait for a transaction to begin
 IDLE_STATEMENTS = 256  # kept for cursors, whose closing we cannot see
+
+
+class HeldUp(DropError):
+    """FORCE CHECKPOINT lets no writer begin, and it may be waiting for our caller to commit."""
 
 
 class Scope:
@@ -40,7 +49,18 @@ class Session(Scope):
         super().__init__()
         self.home = home  # the database that the instance was opened on
         self.links: dict[str, duckdb.DuckDBPyConnection] = {}  # a cursor of each registered one
+        self.linked = threading.RLock()  # a link runs one query at a time
         self._statements: dict[str, Statement] = {}  # by connection, the most recent last
+
+    @contextmanager
+    def reading(self, link: duckdb.DuckDBPyConnection) -> Iterator[duckdb.DuckDBPyConnection]:
+        """One of the links, in a transaction that is rolled back."""
+        with self.linked:
+            link.execute(BEGIN_READING)
+            try:
+                yield link
+            finally:
+                link.rollback()
 
     def statement(self, caller: str) -> "Statement":
         """The statement that the macro `_drop_caller()` names. It ends its connection's last."""
@@ -93,10 +113,22 @@ class Statement(Scope):
         cursor.execute(BEGIN_READING)
         return cursor
 
+    def writer(self, database: str, patience: float | None = PATIENCE) -> duckdb.DuckDBPyConnection:
+        """A new cursor, in a transaction that may write to `database`. Raises `HeldUp`."""
+        cursor, pool = self.link.cursor(), ThreadPoolExecutor(1)
+        # A transaction begins in a database only when it first uses that.
+        beginning = pool.submit(cursor.execute, f"BEGIN; USE {quoting.name(database, 'main')}")
+        pool.shutdown(wait=False)
+        try:
+            return beginning.result(patience)
+        except TimeoutError:
+            beginning.add_done_callback(lambda _: cursor.close())
+            raise HeldUp("a FORCE CHECKPOINT is waiting; commit, and then try again") from None
+
     def ask(self, sql: str) -> list[Any]:
-        """The rows of a small query, run on a cursor."""
-        with self.cursor() as cursor:
-            return cursor.execute(sql).fetchall()
+        """The rows of a small query, run on a link."""
+        with self.session.reading(self.link) as link:
+            return link.execute(sql).fetchall()
 
     def end(self) -> None:
         """Cancel its jobs and free its state."""

@@ -1,7 +1,7 @@
 """A relation as a source of series: the reads that a plan can offer its job."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +22,7 @@ from .sizes import ReadSizes
 # DuckDB scans a batch before it sees that a join's other side is empty, but skips the whole table
 # if that side holds just a rowid that no row has.
 NO_ROW = -1
+MARK = "hash(_series, len(_series))"  # hash alone ignores leading zeros
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class SqlSource:
     preparation: Preparation | None = None  # that the series will go through, if it is known
     ordered: bool = True  # positions matter; numbering a view's rows keeps it to one thread
     label: str | None = None  # the column of classes
+    marks: bool = False
 
     @property
     def ids(self) -> IdType:
@@ -73,6 +75,10 @@ class SqlSource:
     def restored(self, id: str) -> str:
         """SQL for a result's `ID` column, back in the type of this source's ids."""
         return self.ids.restored(id, self.rows)
+
+    def marked(self) -> "SqlSource":
+        """The same source, whose reads label each row with a digest of its series."""
+        return replace(self, marks=True)
 
     def scan(self, seldom: bool = False) -> Read:
         """Every row. A scan that is `seldom` wanted is made cheaper to skip, and dearer to run."""
@@ -165,6 +171,7 @@ class SqlSource:
             rows = f"(FROM {rows} ORDER BY _position ASC OFFSET 0)"
         if self.label:
             label = "if(_label IS NULL, NULL, hex(create_sort_key(_label, 'ASC NULLS LAST')))"
+        label = MARK if self.marks else label
         values, misfit = self._values()
         return (
             f"SELECT _position::BIGINT AS position, {self.ids.sent('_id')} AS id, "

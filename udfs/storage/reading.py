@@ -12,7 +12,7 @@ from drop_sql.errors import DamagedModel, NoModel
 
 from ..runtime import quoting
 from ..runtime.session import Statement
-from ..sources import freshness
+from ..sources import databases
 
 ADVICE = {
     "advice": "fit one with CALL drop_fit(…) or con.execute, as con.sql('SELECT …') is lazy",
@@ -43,7 +43,7 @@ class Unstored:
 class Snapshot:
     """One database's models at one moment."""
 
-    database: freshness.Database
+    database: databases.Database
     stamp: tuple[object, ...] | None  # while this stays the same, so do the models
     catalog: Catalog
     current: bool  # the tables exist, and in today's format
@@ -58,15 +58,17 @@ class Store:
 
     snapshots: dict[str, Snapshot] = field(default_factory=dict)  # the latest of each database
     unstored: dict[int, Unstored] = field(default_factory=dict)  # by the database's oid
-    # Statements share one copy of a model, and an index knows its model by that copy.
+    # Statements share one copy of a model, with all that it has cached.
     records: WeakValueDictionary[Entry, Record] = field(default_factory=WeakValueDictionary)
     writes: int = 0
     write_lock: threading.RLock = field(default_factory=threading.RLock)
 
-    def stamp(self, database: freshness.Database) -> tuple[object, ...] | None:
+    def stamp(
+        self, statement: Statement, database: databases.Database
+    ) -> tuple[object, ...] | None:
         """Our own commits are counted too: one is in the log a moment before it can be seen."""
         writes = self.writes
-        return (*files, writes) if (files := database.stamp()) else None
+        return (*files, writes) if (files := databases.commit_stamp(statement, database)) else None
 
 
 class _Seen(dict[str, Snapshot]):
@@ -85,8 +87,8 @@ def row_of(entry: Entry) -> str:
 
 def latest(statement: Statement, name: str) -> Snapshot:
     """The models of database `name` now: read again unless nothing was committed since."""
-    store, database = statement.session.state(Store), freshness.as_first_seen(statement, name)
-    stamp, kept = store.stamp(database), store.snapshots.get(name)
+    store, database = statement.session.state(Store), databases.as_first_seen(statement, name)
+    stamp, kept = store.stamp(statement, database), store.snapshots.get(name)
     if kept and stamp and kept.stamp == stamp:
         return kept
     unstored = store.unstored.setdefault(database.oid, Unstored())
@@ -182,7 +184,7 @@ def _list(statement: Statement, name: str) -> tuple[dict[str, list[Entry]], dict
         except (duckdb.CatalogException, duckdb.BinderException) as error:
             lacks_column = isinstance(error, duckdb.BinderException)
     else:
-        if lacks_column and freshness.look(statement, name).oid:  # else it was detached
+        if lacks_column and databases.look(statement, name).oid:  # else it was detached
             raise damaged
         return found, {}, False
     for which, mark, format, model, version, *rest in rows:

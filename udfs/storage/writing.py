@@ -1,10 +1,9 @@
 """Writing models. Each change is one transaction of its own, and one runs at a time."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any
 
 import duckdb
 
@@ -14,15 +13,9 @@ from drop_sql.catalog.record import Record
 from drop_sql.errors import BadArgument, DropError, NoModel, shown
 
 from ..runtime import quoting
-from ..runtime.session import Statement
+from ..runtime.session import HeldUp, Statement
 from . import migration, reading
 from .reading import Snapshot, Store, table
-
-PATIENCE = 2.0  # seconds to wait for a transaction to begin
-
-
-class _HeldUp(DropError):
-    """FORCE CHECKPOINT lets no writer begin, and it may be waiting for our caller to commit."""
 
 
 def save(statement: Statement, record: Record) -> Record:
@@ -43,22 +36,22 @@ def save(statement: Statement, record: Record) -> Record:
 
         def insert_later() -> None:
             with suppress(DropError, duckdb.Error):  # the model then stays as it was reported
-                _begun(statement, home).close()
+                statement.writer(home, patience=None).close()
                 with store.write_lock:
                     insert(reading.latest(statement, home))
                     del held.unstored.records[entry]
 
         if not held.database.readonly:
-            with suppress(_HeldUp):
+            with suppress(HeldUp):
                 insert(held)
                 # Spare the next statement reading back what was just stored.
-                stamp, catalog = store.stamp(held.database), held.catalog.adding(entry)
+                stamp, catalog = store.stamp(statement, held.database), held.catalog.adding(entry)
                 store.snapshots[home] = replace(
                     held, stamp=stamp, catalog=catalog, current=True, records={entry: record}
                 )
                 store.records[entry] = record
                 return record
-            _in_background(insert_later)
+            threading.Thread(target=insert_later).start()
         held.unstored.records[entry] = record
         store.writes += 1
     return record
@@ -104,31 +97,11 @@ def _transaction(
     statement: Statement, home: str, held: Snapshot
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """A cursor in a transaction, in which the tables are in today's format."""
-    beginning = _in_background(lambda: _begun(statement, home))
     try:
-        cursor = beginning.result(PATIENCE)
-    except TimeoutError:
-        beginning.add_done_callback(lambda late: late.exception() or late.result().close())
-        raise _HeldUp("a FORCE CHECKPOINT is waiting; commit, and then try again") from None
-    try:
-        with cursor:  # closing it rolls back
+        with statement.writer(home) as cursor:  # closing it rolls back
             if not held.current:
                 migration.create_or_migrate(cursor, home)
             yield cursor
             cursor.commit()
     finally:
         statement.session.state(Store).writes += 1
-
-
-def _begun(statement: Statement, home: str) -> duckdb.DuckDBPyConnection:
-    """A transaction begins in a database only when it first uses that."""
-    cursor = statement.link.cursor()
-    cursor.execute(f"BEGIN; USE {quoting.name(home, 'main')}")
-    return cursor
-
-
-def _in_background(work: Callable[[], Any]) -> Future[Any]:
-    pool = ThreadPoolExecutor(1)
-    future = pool.submit(work)
-    pool.shutdown(wait=False)
-    return future

@@ -206,7 +206,7 @@ def test_the_primary_key_is_the_id(con):
 
 
 @pytest.mark.parametrize("kind", ["walks", "noise"])
-@pytest.mark.parametrize("most", [5, 10_000], ids=["picked from a scan", "read by rowid"])
+@pytest.mark.parametrize("most", [5, 10_000], ids=["left to a scan", "read by rowid"])
 def test_an_index_serves_any_basis_and_any_shortlist(small, kind, most):
     tune(small, many_rows=most)
     x = awkward(kind)
@@ -221,7 +221,7 @@ def test_an_index_serves_any_basis_and_any_shortlist(small, kind, most):
         found = by_query(rows(small, sql))
         for number, query in enumerate(queries):
             naive.assert_same(found[number], naive.knn(x, range(ROWS), query, 40))
-    assert indexes(small).served == before + 2
+    assert indexes(small).served == before + 2 * (most > 5)
 
 
 def test_exclude_with_repeated_ids(small):

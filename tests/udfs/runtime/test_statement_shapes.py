@@ -3,6 +3,7 @@
 import gc
 import threading
 
+import duckdb
 import pytest
 from helpers import WAVES, Q, rows, value
 
@@ -57,6 +58,32 @@ def test_arguments_vary_from_row_to_row_across_batches(con, threads):
 def test_a_call_under_joins_subqueries_and_limits(con, relation, count):
     sql = f"SELECT count(*) FROM {relation}"
     assert con.execute(sql).fetchall() == con.sql(sql).fetchall() == [(count,)]
+
+
+def test_a_cte_as_the_source_of_lateral_queries(con):
+    lateral = """SELECT count(*) FROM range(4) r(i), LATERAL (
+        WITH u AS (FROM t WHERE g = {}) FROM drop_knn('t', {}, i + 1, source := 'u'))"""
+    assert value(con, lateral.format(1, Q)) == 10
+    with pytest.raises(duckdb.Error, match="source differs from one caller to the next"):
+        rows(con, lateral.format("i", Q))
+
+
+@pytest.mark.parametrize("threads", [1, 8])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "FROM drop_knn_join('t', k := 2)",
+        "SELECT t.id query_id, n.id FROM t, drop_knn('t', series, 2) n",
+    ],
+)
+def test_a_call_that_duckdb_copies_is_right_or_refused(con, call, threads):
+    sql = f"""SET threads = {threads}; WITH u AS {{}} ({call})
+        SELECT count(*) FROM u a JOIN u b ON a.id = b.query_id"""
+    assert value(con, sql.format("")) == 8_000
+    try:
+        assert value(con, sql.format("NOT MATERIALIZED")) == 8_000
+    except duckdb.Error as error:
+        assert "MATERIALIZED" in str(error)
 
 
 def test_finished_calls_leave_no_job_behind(con):

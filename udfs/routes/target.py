@@ -93,6 +93,11 @@ class Target:
         """A batch's series, prepared and as `metric` measures them."""
         return metric.points(batch.prepared(metric.model.preparation, self.subject, query))
 
+    def unchecked(self, metric: Metric, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """As `points`, but bad rows are marked: they fail only the searches that they pass."""
+        prepared = metric.model.preparation.unchecked(batch.series)
+        return metric.points(prepared), metric.model.preparation.refused(batch.series, prepared)
+
     def hold(
         self, job: Job, read: Read, metric: Metric, query: bool = False, **details: Any
     ) -> Held:

@@ -1,0 +1,1 @@
+"""How a search gets at its rows: by a scan, or by an index that follows the source."""

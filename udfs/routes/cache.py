@@ -1,0 +1,117 @@
+"""A session's indexes: which there are, when one is worth making, and how much they may hold."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Generic, Protocol, TypeVar
+
+import numpy as np
+
+from drop_sql.arithmetic import usable
+from drop_sql.catalog.names import Entry
+from drop_sql.fitting.options import Options
+from drop_sql.methods.fitting import fit_source
+from drop_sql.search.index import ROW_BYTES, Index
+from drop_sql.search.metric import Metric
+from drop_sql.series import Series
+from drop_sql.source import ArraySource
+
+from .target import Target
+
+PAYBACK = 3  # searches that an index must serve before bringing it up to date has paid
+
+
+class Contents(Protocol):
+    """An index, with what its route keeps beside it."""
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it takes."""
+
+
+Kept = TypeVar("Kept", bound=Contents)
+
+
+@dataclass
+class Slot(Generic[Kept]):
+    """The place for one index. Its `contents` are replaced whole, so reading takes no lock."""
+
+    contents: Kept | None = None
+    models: set[Entry] = field(default_factory=set)  # that have used it
+    served: int = PAYBACK  # searches since the last large piece of work
+    patience: int = 1  # scans of an unchanged source that must come before the next
+    _scanned: tuple[object, int] = (None, 0)  # the state that was scanned last, and how often
+    _working: threading.Lock = field(default_factory=threading.Lock)
+
+    def note_scan(self, state: object) -> None:
+        """A search has scanned the source in this state."""
+        last, count = self._scanned
+        self._scanned = state, 1 + count * (state == last)
+
+    def is_due(self, state: object) -> bool:
+        """Whether the source has stayed in this state long enough to spend a few scans on it."""
+        return self._scanned[0] == state and self._scanned[1] >= self.patience
+
+    @contextmanager
+    def working(self) -> Iterator[bool]:
+        """Whether the caller may do that work. While another is at it, searches scan."""
+        if not self._working.acquire(blocking=False):
+            yield False
+            return
+        try:
+            self.patience = 1 if self.served >= PAYBACK else min(2 * self.patience, 64)
+            self.served, self._scanned = 0, (None, 0)
+            yield True
+        finally:
+            self._working.release()
+
+
+@dataclass
+class Indexes:
+    """The slots, the most recently used last."""
+
+    slots: dict[tuple[object, ...], Slot] = field(default_factory=dict)
+    inexact: set[Entry] = field(default_factory=set)  # models whose last search had exact := false
+    served: int = 0  # searches that an index has answered
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+    def slot(self, target: Target, exact: bool, *source: object) -> Slot:
+        """The slot for a source. Models that prepare its series alike share one."""
+        model, rows = target.record.model, target.source
+        points = model.preparation if exact and model.preparation.column_mean is None else model
+        key = (*source, rows.relation.path, rows.series, exact, points)
+        with self.lock:
+            slot = self.slots[key] = self.slots.pop(key, Slot())
+            slot.models.add(target.entry)
+        return slot
+
+    def make_room(self, slot: Slot, needed: int, room: int) -> bool:
+        """Drop the least recently used indexes until `needed` bytes fit in `slot`, if they can."""
+        with self.lock:
+            others = [other for other in self.slots.values() if other is not slot]
+            held = sum(other.contents.nbytes for other in others if other.contents)
+            for other in others:
+                if other.contents and held + needed * (needed <= room) > room:
+                    held, other.contents = held - other.contents.nbytes, None
+            if needed > room:
+                slot.contents = None
+        return needed <= room
+
+    def forget(self, entries: list[Entry]) -> None:
+        """Free the indexes that only these models have used."""
+        with self.lock:
+            for slot in self.slots.values():
+                slot.models.difference_update(entries)
+            self.slots = {key: slot for key, slot in self.slots.items() if slot.models}
+
+
+def empty_index(metric: Metric, sample: np.ndarray) -> Index | None:
+    """An index in the basis of a sample of today's points, whatever the model was fitted on."""
+    if np.count_nonzero(usable(sample)) < 2:
+        return None
+    model = fit_source(ArraySource(Series.of(sample), 0), Options(missing="skip"))
+    # As many components as keep a row's code and sketch within a third of its float32 series.
+    width = max((4 * model.d // 3 - model.d // 2 - ROW_BYTES) // 4, model.k, 16)
+    narrowed = replace(model, weights=model.weights[:width])
+    return Index(Metric(narrowed, sizes=metric.sizes).coder, metric.sizes)

@@ -1,0 +1,73 @@
+"""Which route a call takes: an index where one can serve, and a scan behind it."""
+
+from typing import Protocol
+
+import pyarrow as pa
+
+from ..runtime.binding import Call
+from ..runtime.job import Job, Read
+from .cache import Indexes
+from .parquet import ParquetIndex
+from .searches import Searches
+from .tables import TableIndex
+from .target import Target
+
+
+class IndexRoute(Protocol):
+    """An index of one kind of source, as one call may use it. It is made at bind time."""
+
+    stages: list[list[Read]]
+    expects_to_serve: bool
+
+    def serve(self, job: Job, searches: Searches) -> bool:
+        """Feed the searches all rows that can be results; False if they need a scan after all."""
+
+
+class Routes:
+    """The reads that can serve a call's searches."""
+
+    def __init__(self, call: Call, target: Target, fetched: int) -> None:
+        """An index may ask for about `fetched` rows."""
+        self._target, source, size = target, target.source, target.source.relation.size
+        large = size is None or size * target.record.model.d >= source.sizes.large
+        self._index: IndexRoute | None = None
+        if large:
+            table = TableIndex.offered(call.statement, target, fetched)
+            self._index = table or ParquetIndex.offered(call.statement, target)
+        self._few = None
+        if target.among:
+            self.all = source.among(target.among)
+            self._few = source.among(target.among, source.sizes.few_members) if large else None
+        elif self._index and self._index.expects_to_serve:
+            self.all = source.scan(seldom=True)
+        else:
+            self.all = source.scan_near() if large else source.scan()
+        last = [self.all, self._few] if self._few else [self.all]
+        self.stages = [*(self._index.stages if self._index else ()), last]
+
+    def by_index(self, job: Job, searches: Searches) -> bool:
+        """Feed the searches only the rows that an index cannot rule out; False if none serves."""
+        if not (searches.all and self._index):
+            return not searches.all
+        indexes, entry = job.statement.session.state(Indexes), self._target.entry
+        # A plan is made before `exact` is known, so the next one assumes that it stays the same.
+        (indexes.inexact.discard if searches.all[0].scan.metric.exact else indexes.inexact.add)(
+            entry
+        )
+        if served := self._index.serve(job, searches):
+            indexes.served += 1
+        else:
+            searches.restart()
+        return served
+
+    def scan(self, job: Job, searches: Searches) -> None:
+        """Feed the searches all their rows."""
+        scan = searches.all[0].scan
+        if searches.keys is not None:
+            few = len(searches.keys) <= self._target.source.sizes.many_rows
+            job.read((few and self._few) or self.all, searches.feed_labelled, keys=searches.keys)
+        elif len(searches.all) == len(scan.queries) == 1 and scan.metric.exact:
+            query = pa.array(scan.queries[0])
+            job.read(self.all, searches.feed, keys=query, radius=scan.float32_radius)
+        else:
+            job.read(self.all, searches.feed)

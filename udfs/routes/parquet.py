@@ -1,0 +1,139 @@
+"""An index of Parquet files, which holds their rows too, as reading one costs its row group."""
+
+import threading
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from drop_sql.fitting.sample import DRAWS
+from drop_sql.search.index import Coded, Index
+from drop_sql.search.points import Points
+from drop_sql.source import Batch
+from drop_sql.threads import parallel
+
+from ..runtime import quoting
+from ..runtime.job import Job, Read
+from ..runtime.session import Statement
+from ..sources.databases import file_stamp
+from .cache import Indexes, Slot, empty_index
+from .searches import Searches
+from .target import Target
+
+
+@dataclass(frozen=True)
+class HeldFiles:
+    """The rows of some files, in batches, and their index. Positions count through the batches."""
+
+    stamp: object
+    index: Index
+    batches: list[Points]
+    starts: np.ndarray
+    nbytes: int
+
+    def rows(self, positions: np.ndarray) -> Points:
+        """The rows at these sorted positions, of which there must be some."""
+        cuts = np.searchsorted(positions, self.starts)
+        parts = [
+            (self.batches[n], positions[cuts[n] : cuts[n + 1]] - self.starts[n])
+            for n in np.flatnonzero(np.diff(cuts))
+        ]
+        ids = pa.concat_arrays([batch.ids.take(rows) for batch, rows in parts])
+        return Points(np.concatenate([batch.x[rows] for batch, rows in parts]), ids)
+
+
+class ParquetIndex:
+    """See `choice.IndexRoute`. Any change to the files has them all read again."""
+
+    def __init__(self, target: Target, slot: Slot[HeldFiles], stamp: object, exact: bool) -> None:
+        self._target, self._slot, self._stamp, self._exact = target, slot, stamp, exact
+        if slot.contents and slot.contents.stamp != stamp:
+            slot.contents = None
+        self._held, self._all = slot.contents, target.source.scan()
+        self.expects_to_serve = bool(self._held) or slot.is_due(stamp)
+        self.stages: list[list[Read]] = [[self._all]] * (self.expects_to_serve and not self._held)
+
+    @classmethod
+    def offered(cls, statement: Statement, target: Target) -> "ParquetIndex | None":
+        """None unless the source is local Parquet files that have not just been written."""
+        source, indexes = target.source, statement.session.state(Indexes)
+        path, *rest = source.relation.path
+        if rest or target.among or not path.lower().endswith(".parquet") or "://" in path:
+            return None
+        if not (stamp := _stamp(statement, path)):
+            return None
+        exact = target.entry not in indexes.inexact
+        return cls(target, indexes.slot(target, exact, source.id, source.ids), stamp, exact)
+
+    def serve(self, job: Job, searches: Searches) -> bool:
+        """See `choice.IndexRoute`."""
+        if not searches.suit_an_index(self._exact, 2**62):
+            return False
+        if not self.expects_to_serve:
+            self._slot.note_scan(self._stamp)
+            return False
+        if not (held := self._held):
+            with self._slot.working() as mine:
+                if not (mine and (held := self._read(job))):
+                    return False
+        self._slot.served += 1
+        lists = [held.index.shortlist(search.scan, None) for search in searches.all]
+        shortlists = [shortlist for shortlist in lists if shortlist]
+        if len(shortlists) == len(lists):
+            positions = np.unique(np.concatenate([s.positions for s in shortlists]))
+            if not len(positions):
+                return True
+            if len(positions) <= self._target.source.sizes.many_rows:
+                rows = held.rows(positions)
+                if not searches.have_repeats([rows.ids]):
+                    searches.measure(shortlists, rows.x, rows.ids, positions)
+                    return True
+        searches.restart()
+        for search in searches.all:
+            parallel(lambda batch, scan=search.scan: scan.feed(batch.x, batch.ids), held.batches)  # type: ignore[misc]
+        return True
+
+    def _read(self, job: Job) -> HeldFiles | None:
+        """Read, code and keep the rows, unless they are too many or the files change meanwhile."""
+        metric, indexes = self._target.metric(self._exact), job.statement.session.state(Indexes)
+        batches: list[Points] = []
+        nbytes, lock = 0, threading.Lock()
+
+        def keep(batch: Batch) -> None:
+            nonlocal nbytes
+            with lock:
+                fits = nbytes <= job.room
+            if fits:
+                points = Points(self._target.points(metric, batch), batch.ids)
+                with lock:
+                    nbytes += points.x.nbytes + points.ids.nbytes
+                    batches.append(points)
+
+        job.read(self._all, keep)
+        starts = np.cumsum([0, *(len(batch.x) for batch in batches)])
+        if nbytes > job.room or not batches:
+            return None
+        step = -(-starts[-1] // DRAWS[0])
+        index = empty_index(metric, np.concatenate([batch.x[::step] for batch in batches]))
+        if index is None:
+            return None
+
+        def coded(n: int) -> Coded:
+            positions = np.arange(starts[n], starts[n + 1])
+            return Coded.of(index.coder, batches[n].x, positions, positions, positions < 0)
+
+        nbytes += index.bytes_for(starts[-1])
+        if not indexes.make_room(self._slot, nbytes, job.room):
+            return None
+        parts = parallel(coded, range(len(batches)))
+        held = HeldFiles(self._stamp, index.adding(parts), batches, starts, nbytes)
+        if _stamp(job.statement, self._target.source.relation.path[0]) == self._stamp:
+            self._slot.contents = held
+        return held
+
+
+def _stamp(statement: Statement, pattern: str) -> object:
+    """A value that differs once a file that `pattern` matches is written, added or removed."""
+    names = sorted(name for (name,) in statement.ask(f"FROM glob({quoting.literal(pattern)})"))
+    stamps = [file_stamp(name) for name in names]
+    return (names, stamps) if names and all(stamps) else None

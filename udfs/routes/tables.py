@@ -1,0 +1,347 @@
+"""An index that follows a table through its writes.
+
+Within an epoch, a search masks the deleted rows, and reads the new ones along with its shortlist,
+coding them for the next. In a new epoch, it first finds the coded rows again by their marks.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from drop_sql.arithmetic import is_in
+from drop_sql.fitting.sample import DRAWS
+from drop_sql.search.index import GONE, Coded, Index
+from drop_sql.series import Series
+from drop_sql.source import Batch
+
+from ..runtime.job import Job, Read
+from ..runtime.session import Statement
+from ..sources import databases
+from ..sources.source import MARK
+from . import epochs
+from .cache import Indexes, Slot, empty_index
+from .epochs import Epoch, Sighting
+from .searches import Searches
+from .target import Target
+
+UNCOMMITTED = 36_028_797_018_960_000  # DuckDB's first rowid for a transaction's own new rows
+NO_ROWS = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """A table's index, as of an epoch."""
+
+    index: Index
+    epoch: Epoch | None  # None if it ended while the rows were read
+    coded: np.ndarray  # for each rowid so far, whether the index has its row
+    seen: np.ndarray | None  # and whether the last search saw it, if that one was `settled`
+    uncoded: int  # rows that may yet be added before the basis is taken from the table again
+    gaps: int = 0  # rowids that a vacuum has left without a stored row; at least so many
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that it takes."""
+        return self.index.bytes_for(len(self.index)) + 2 * len(self.coded)
+
+
+@dataclass(frozen=True)
+class View:
+    """The rows that the caller sees, beside an index that is right for them."""
+
+    indexed: Indexed
+    seen: np.ndarray  # for each rowid, up to the last committed one that the caller sees
+    new: np.ndarray  # those of them that the index lacks
+    own: np.ndarray  # the rowids of the caller's uncommitted rows
+
+
+class TableIndex:
+    """See `choice.IndexRoute`. The plan has only the reads that the index's state calls for."""
+
+    def __init__(
+        self, target: Target, slot: Slot[Indexed], now: Sighting, exact: bool, fetched: int
+    ):
+        self._target, self._slot, self._now, self._exact = target, slot, now, exact
+        self._rows, self._kept = target.source.marked(), slot.contents
+        kept, size, table = self._kept, target.source.relation.size, target.source.relation.sql
+        self._census = self._sample = self._all = None
+        self._extent = now.stored + (kept.gaps if kept else 0)  # the rowids given out so far
+        tail = self._extent - len(kept.coded) if kept and kept.epoch == now.epoch else None
+        self._current = kept is not None and tail is not None and tail <= kept.uncoded
+        self.expects_to_serve = self._current or slot.is_due(now.epoch)
+        if not self.expects_to_serve:
+            self.stages: list[list[Read]] = []
+            return
+        if kept and self._current:
+            # Holes never close within an epoch, so if their number is as known, so are they.
+            known = kept.seen[: self._extent] if now.settled and kept.seen is not None else None
+            if known is None or size is None or self._extent - size != np.count_nonzero(~known):
+                self._census = _visible(table, self._extent)
+        elif kept and tail is None:
+            self._census = _marks(self._rows.rows)
+        else:
+            self._sample, self._all = (
+                target.source.sample(DRAWS[0], 0),
+                self._rows.scan(seldom=True),
+            )
+        self._members = self._rows.members(target.among, rowids=True) if target.among else None
+        self._fetch = self._rows.fetch(fetched + max(tail or 0, 0))
+        reads = self._census, self._sample, self._all, self._members, self._fetch
+        self.stages = [[read] for read in reads if read]
+
+    @classmethod
+    def offered(cls, statement: Statement, target: Target, fetched: int) -> "TableIndex | None":
+        """None unless the source is a table whose epoch can be told."""
+        table, indexes = target.source.relation, statement.session.state(Indexes)
+        if not (table.has_rowids and (now := epochs.sight(statement, table))):
+            return None
+        if now.stored * target.record.model.d < target.source.sizes.large:
+            return None
+        exact, oid = (
+            target.entry not in indexes.inexact,
+            databases.as_first_seen(statement, table.path[0]).oid,
+        )
+        return cls(target, indexes.slot(target, exact, oid), now, exact, fetched)
+
+    def serve(self, job: Job, searches: Searches) -> bool:
+        """See `choice.IndexRoute`."""
+        if not searches.suit_an_index(self._exact, self._now.stored):
+            return False
+        if not self.expects_to_serve:
+            self._slot.note_scan(self._now.epoch)
+            return False
+        if self._current:
+            return self._search(job, searches, self._followed(job))
+        with self._slot.working() as mine:
+            source = self._target.source
+            if not mine or epochs.is_generated(job.statement, source.relation, source.series):
+                return False
+            view = self._recognised(job) if self._census else self._built(job)
+            return view is not None and self._search(job, searches, view)
+
+    def _followed(self, job: Job) -> View:
+        """The same epoch: the index only lacks a tail, and may have rows that were deleted."""
+        assert self._kept
+        if self._census:
+            rows: list[Batch] = []
+            job.read(self._census, rows.append)
+            seen, own = _unpacked(rows, self._extent)
+        else:
+            assert self._kept.seen is not None
+            seen, own = _resized(self._kept.seen, self._extent, True), NO_ROWS
+        new = np.flatnonzero(seen > _resized(self._kept.coded, len(seen), False))
+        return View(self._kept, seen, new, own)
+
+    def _recognised(self, job: Job) -> View | None:
+        """A new epoch: rows may have moved or changed, so find each by its mark."""
+        assert self._kept and self._census
+        parts: list[Batch] = []
+        job.read(self._census, parts.append)
+        rowids = np.concatenate([NO_ROWS, *(part.ids.flatten().to_numpy() for part in parts)])
+        marks = np.concatenate(
+            [NO_ROWS.view(np.uint64), *(p.labels.flatten().to_numpy() for p in parts)]
+        )
+        committed = rowids < UNCOMMITTED
+        index, new = self._kept.index.moved_to(rowids[committed], marks[committed])
+        if len(new) > self._kept.uncoded or 2 * len(new) > len(rowids):
+            self._slot.contents, self._slot.patience = None, 1
+            return None
+        seen = _mask(rowids[committed])
+        indexed = replace(self._kept, index=index, epoch=self._now.epoch, coded=seen, gaps=0)
+        return View(indexed, seen, new, rowids[~committed])
+
+    def _built(self, job: Job) -> View | None:
+        """No index, or one whose basis is of other rows: code them all."""
+        assert self._sample and self._all
+        batches: list[Batch] = []
+        job.read(self._sample, batches.append)
+        metric, indexes = self._target.metric(self._exact), job.statement.session.state(Indexes)
+        index = empty_index(metric, self._target.unchecked(metric, Batch.joined(batches))[0])
+        self._slot.contents = None
+        rows = self._target.source.relation.size or self._now.stored
+        if index is None or not indexes.make_room(self._slot, index.bytes_for(rows), job.room):
+            return None
+        parts: list[Coded] = []
+        job.read(self._all, lambda batch: parts.append(self._coded(index, batch)))
+        parts.sort(key=lambda part: part.positions[0])
+        own = np.concatenate([NO_ROWS, *(p.positions[p.positions >= UNCOMMITTED] for p in parts)])
+        parts = [part.where(part.positions < UNCOMMITTED) for part in parts]
+        seen = _mask(np.concatenate([NO_ROWS, *(part.positions for part in parts)]))
+        return View(
+            Indexed(index.adding(parts), self._now.epoch, seen, None, 2 * rows), seen, NO_ROWS, own
+        )
+
+    def _search(self, job: Job, searches: Searches, view: View) -> bool:
+        """Measure the shortlists and all rows that the index lacks, and keep what was learned."""
+        index, members = view.indexed.index, self._read_members(job, searches)
+        if not (len(index) and view.seen.any()):
+            self._slot.contents = None
+            return False
+        whole = len(index) + len(view.new) == np.count_nonzero(view.seen)  # so no row needs masking
+        masks = {number: _mask(rows[rows < len(view.seen)]) for number, rows in members.items()}
+        lists = [
+            index.shortlist(search.scan, masks.get(search.among, None if whole else view.seen))
+            for search in searches.all
+        ]
+        shortlists = [shortlist for shortlist in lists if shortlist]
+        listed = _distinct(*(shortlist.positions for shortlist in shortlists))
+        if not (
+            serves := len(shortlists) == len(lists) and len(listed) <= self._rows.sizes.many_rows
+        ):
+            shortlists, listed = [], NO_ROWS
+        # A checkpoint that is under way may not show yet. But a vacuum either moves the last rows,
+        # or leaves a new gap in the rowids.
+        last_coded = _last_coded(view)
+        anchors = np.array([len(view.seen) - 1, last_coded])
+        unlisted = _distinct(view.new, view.own) if serves else view.new
+        rowids = _distinct(listed, unlisted, anchors[anchors >= 0])
+        fetched: list[Batch] = []
+        coded: list[Coded] = []
+
+        def take(batch: Batch) -> None:
+            fetched.append(replace(batch, series=Series.of([])))
+            if len(rows := _part(batch, view.new)):
+                coded.append(self._coded(index, rows))
+            if serves and len(rows := _part(batch, unlisted)):
+                for number, allowed in members.items() or [(None, unlisted)]:
+                    if len(mine := _part(rows, allowed)):
+                        searches.feed(mine, number)
+            if len(rows := _part(batch, listed)):
+                x = self._target.points(searches.all[0].scan.metric, rows)
+                searches.measure(shortlists, x, rows.ids, rows.positions)
+
+        job.read(self._fetch, take, keys=pa.array(rowids))
+        expected = [(s.positions, s.marks) for s in shortlists]
+        if last_coded >= 0:
+            expected.append((anchors[1:], np.array([index.mark_at(last_coded) or 0], np.uint64)))
+        # What was read of the table's rowids after the sighting may be from after a vacuum.
+        unread = self._current and not (self._census or len(view.new))
+        lasted = unread or epochs.has_lasted(job.statement, self._rows.relation, self._now.epoch)
+        lasted &= not self._current or len(view.seen) <= self._extent
+        if not (lasted and _are_as_expected(fetched, rowids, expected)):
+            self._slot.contents = replace(view.indexed, epoch=None)
+            return False
+        self._keep(job, view, coded)
+        self._slot.served += 1
+        return serves and not searches.have_repeats([batch.ids for batch in fetched])
+
+    def _keep(self, job: Job, view: View, coded: list[Coded]) -> None:
+        old, seen = view.indexed, view.seen
+        if self._current and not (coded or self._census):
+            return
+        index = old.index.adding(coded, seen)
+        if len(index) == len(old.index) + len(view.new):
+            has = np.pad(old.coded, (0, max(len(seen) - len(old.coded), 0)))
+            has[view.new] = True
+        else:  # a merge has dropped deleted rows
+            positions = index.positions
+            has = _mask(positions[positions != GONE])
+        gaps = max(old.gaps, len(seen) - self._now.stored)
+        known = seen if self._now.settled else None
+        new = Indexed(index, old.epoch, has, known, old.uncoded - len(view.new), gaps)
+        indexes = job.statement.session.state(Indexes)
+        with indexes.lock:  # another search may have brought it further meanwhile
+            unchanged = not self._current or self._slot.contents is old
+            if unchanged and indexes.make_room(self._slot, new.nbytes, job.room):
+                self._slot.contents = new
+
+    def _coded(self, index: Index, batch: Batch) -> Coded:
+        x, bad = self._target.unchecked(self._target.metric(self._exact), batch)
+        return Coded.of(index.coder, x, batch.positions, batch.labels.to_numpy(), bad)
+
+    def _read_members(self, job: Job, searches: Searches) -> dict[int | None, np.ndarray]:
+        """The sorted rowids of each search's `among`."""
+        if not self._members:
+            return {}
+        found: dict[int | None, np.ndarray] = {search.among: NO_ROWS for search in searches.all}
+
+        def keep(batch: Batch) -> None:
+            found.update(
+                zip(batch.positions, (np.sort(rowids.values.to_numpy()) for rowids in batch.ids))
+            )
+
+        job.read(self._members, keep, keys=searches.keys)
+        return found
+
+
+def _visible(table: str, extent: int) -> Read:
+    """One row: a bit for each rowid up to `extent`, the last that is set, and any later rowids."""
+    return Read(
+        lambda gate: (
+            f"""SELECT coalesce(max(_rowid) FILTER (_rowid <= {extent}), -1) AS position,
+            (bitstring_agg(_rowid, 0, {extent}) FILTER (_rowid <= {extent}))::BLOB AS id,
+            NULL AS series, NULL AS misfit, list(_rowid) FILTER (_rowid > {extent}) AS label
+        FROM (SELECT rowid AS _rowid FROM {table}), {gate.rows} WHERE _open GROUP BY _open"""
+        )
+    )
+
+
+def _unpacked(rows: list[Batch], extent: int) -> tuple[np.ndarray, np.ndarray]:
+    """What `_visible` gave, as a mask of the committed rowids and a list of the caller's own."""
+    if not rows:
+        return np.zeros(0, bool), NO_ROWS
+    [row] = rows
+    bits = np.unpackbits(np.frombuffer(row.ids[0].as_py() or b"", np.uint8)).view(bool)
+    seen = bits[-1 - extent :][: row.positions[0] + 1]  # the padding of a BIT comes first
+    rest = row.labels.flatten().to_numpy()
+    if len(later := rest[rest < UNCOMMITTED]):
+        seen = _resized(seen, later.max() + 1, False)
+        seen[later] = True
+    return seen, rest[rest >= UNCOMMITTED]
+
+
+def _marks(rows: str) -> Read:
+    """Each rowid and its mark, gathered into lists, as a call of Python costs more than a batch."""
+    return Read(
+        lambda gate: (
+            f"""SELECT 0 AS position, list(_position) AS id, NULL AS series,
+            NULL AS misfit, list({MARK}) AS label
+        FROM {rows}, {gate.rows} WHERE _open GROUP BY _position >> 16"""
+        )
+    )
+
+
+def _mask(rowids: np.ndarray) -> np.ndarray:
+    """Marks these rowids, among those up to the last of them, or one if there are none."""
+    mask = np.zeros(rowids.max(initial=0) + 1, bool)
+    mask[rowids] = True
+    return mask
+
+
+def _resized(mask: np.ndarray, size: int, fill: bool) -> np.ndarray:
+    extra = size - len(mask)
+    return np.concatenate([mask, np.full(extra, fill)]) if extra > 0 else mask[:size]
+
+
+def _last_coded(view: View) -> int:
+    """The last rowid that the caller sees and the index has; -1 if there is none."""
+    for start in (max(len(view.seen) - len(view.new) - 64, 0), 0):
+        coded = np.setdiff1d(
+            start + np.flatnonzero(view.seen[start:]), view.new, assume_unique=True
+        )
+        if len(coded):
+            return int(coded[-1])
+    return -1
+
+
+def _distinct(*rowids: np.ndarray) -> np.ndarray:
+    ordered = np.sort(np.concatenate([NO_ROWS, *rowids]))  # np.unique hashes, which is far slower
+    return ordered[np.diff(ordered, prepend=-1) > 0]
+
+
+def _part(batch: Batch, rowids: np.ndarray) -> Batch:
+    """The rows of a batch that have one of these sorted rowids."""
+    kept = is_in(batch.positions, rowids) if len(rowids) else np.zeros(len(batch), bool)
+    return batch if kept.all() else batch.take(np.flatnonzero(kept))
+
+
+def _are_as_expected(
+    fetched: list[Batch], rowids: np.ndarray, expected: list[tuple[np.ndarray, np.ndarray]]
+) -> bool:
+    """Whether all `rowids` were there, and the rows at each array of positions had its marks."""
+    positions = np.concatenate([NO_ROWS, *(batch.positions for batch in fetched)])
+    if len(positions) != len(rowids):
+        return False
+    marks = np.concatenate([batch.labels.to_numpy() for batch in fetched])[np.argsort(positions)]
+    return all((marks[np.searchsorted(rowids, at)] == wanted).all() for at, wanted in expected)
