@@ -77,7 +77,7 @@ def own_scan(con, queries, k=10, where="true"):
 
 def ours_one(con, queries, arguments="10", **options):
     sql = f"FROM drop_knn('t', ?, {arguments})"
-    for query in queries[:2]:  # the second search builds the index
+    for query in queries[:3]:  # by the third search there is an index
         con.execute(sql, [query.tolist()]).fetchall()
     return each(queries, lambda q: con.execute(sql, [q.tolist()]).fetchall(), **options)
 
@@ -111,10 +111,10 @@ def shape_row(con, x, queries):
         con.execute("CREATE OR REPLACE TABLE other AS SELECT 1")
 
     many, one = by_peer(con, queries), own_scan(con, queries)
-    batch(), batch()  # by now there is an index, if there can be one
+    batch(), batch(), batch()  # by now there is an index, if there can be one
     warm = many / quickly(batch), one / ours_one(con, queries)
-    cold = many / quickly(batch, before=write), one / ours_one(con, queries, before=write)
-    return k, *map(ratio, (fitting, projecting, *warm, *cold))
+    written = many / quickly(batch, before=write), one / ours_one(con, queries, before=write)
+    return k, *map(ratio, (fitting, projecting, *warm, *written))
 
 
 def shapes():
@@ -126,7 +126,7 @@ def shapes():
             create(con, "q", queries, kind)
             type = f"{'FLOAT' if x.dtype == np.float32 else 'DOUBLE'} {kind}, {form}"
             rows.append((name, f"{len(x):,} × {x.shape[1]:,}", type, *shape_row(con, x, queries)))
-    header = "k", "fit", "project", "200 queries", "one query", "200, cold", "one, cold"
+    header = "k", "fit", "project", "200 queries", "one query", "200, written", "one, written"
     report("wide-shapes", ("data", "shape", "stored as", *header), rows)
 
 

@@ -113,7 +113,7 @@ def _link(session: Session, con: duckdb.DuckDBPyConnection, connection: str) -> 
     link.begin()
     link.create_function("_drop_sentinel", sentinel, [], link.sqltype("INTEGER"))
     link.rollback()
-    link.execute(databases.PREPARE).fetchall()
+    link.execute(f"{databases.PREPARE}; {epochs.PREPARE}").fetchall()
     session.links[connection] = link
     for watched in (con, sentinel):
         weakref.finalize(watched, session.forget, connection).atexit = False

@@ -16,6 +16,12 @@ from ..sources import databases
 from ..sources.databases import Database
 from ..sources.relations import Relation
 
+# Prepared on each link, as planning is most of its cost.
+PREPARE = """PREPARE signals AS
+    SELECT database_oid, schema_name, table_name, estimated_size FROM duckdb_tables()
+    UNION ALL SELECT NULL, NULL, NULL, memory_usage_bytes + temporary_storage_bytes
+    FROM duckdb_memory() WHERE tag = 'TRANSACTION'"""
+
 _binder = threading.local()
 
 
@@ -87,7 +93,7 @@ def sight(statement: Statement, table: Relation) -> Sighting | None:
         try:
             with statement.session.reading(link):
                 catalog = _catalog(link, watch, database, table)
-                undo, stored, canary = link.execute(_signals(database, table)).fetchall()[0]
+                undo, stored, canary = _signals(link, database, table)
         except (duckdb.CatalogException, duckdb.BinderException):  # only the caller sees the table
             watch.link = None
             return None
@@ -99,7 +105,7 @@ def sight(statement: Statement, table: Relation) -> Sighting | None:
     checkpoint = databases.file_stamp(database.path) if database.path else canary and vacuums
     if not (database.path or checkpoint):
         _arm(statement, watch, database)
-    if not (statement.transaction > since and checkpoint and len(stored or ()) == 1):
+    if not (statement.transaction > since and checkpoint and len(stored) == 1):
         return None
     return Sighting(Epoch(catalog, checkpoint), stored[0], settled=not undo)
 
@@ -110,15 +116,18 @@ def has_lasted(statement: Statement, table: Relation, epoch: Epoch) -> bool:
     if database.path:
         return databases.file_stamp(database.path) == epoch.checkpoint
     watch = statement.session.state(_Watches)[database.oid]
-    [(_, _, canary)] = statement.ask(_signals(database, table))
+    with statement.session.reading(statement.link) as link:
+        *_, canary = _signals(link, database, table)
     return bool(canary) and watch.armed and watch.vacuums == epoch.checkpoint
 
 
 def is_generated(statement: Statement, table: Relation, column: str) -> bool:
     """Whether a column is computed on reading, and so can change with no write."""
     database = databases.as_first_seen(statement, table.path[0])
-    here = f"database_oid = {database.oid} AND {_is_table(*table.path[-2:])} AND is_generated"
-    return (column,) in statement.ask(f"SELECT column_name FROM duckdb_columns() WHERE {here}")
+    return (*table.path[-2:], column) in statement.ask(
+        f"""SELECT schema_name, table_name, column_name FROM duckdb_columns()
+        WHERE database_oid = {database.oid} AND is_generated"""
+    )
 
 
 def _catalog(
@@ -154,18 +163,15 @@ def _transaction(link: duckdb.DuckDBPyConnection) -> int:
     return int(link.execute("SELECT current_transaction_id()").fetchall()[0][0])
 
 
-def _signals(database: Database, table: Relation) -> str:
-    return f"""SELECT
-        (SELECT memory_usage_bytes + temporary_storage_bytes FROM duckdb_memory()
-         WHERE tag = 'TRANSACTION'),
-        list(estimated_size) FILTER ({_is_table(*table.path[-2:])}),
-        max(estimated_size) FILTER ({_is_table("drop_sql", "checkpoints")})
-    FROM duckdb_tables() WHERE database_oid = {database.oid}"""
-
-
-def _is_table(schema: str, name: str) -> str:
-    schema, name = (f"encode({quoting.literal(text)})" for text in (schema, name))
-    return f"encode(schema_name) = {schema} AND encode(table_name) = {name}"
+def _signals(
+    link: duckdb.DuckDBPyConnection, database: Database, table: Relation
+) -> tuple[int, list[int], int | None]:
+    """The bytes in undo buffers, and the stored rows of each table so named, and of our own."""
+    rows = link.execute("EXECUTE signals").fetchall()
+    sizes = [((schema, name), size) for oid, schema, name, size in rows if oid == database.oid]
+    undo = next(size for oid, _, _, size in rows if oid is None)
+    stored = [size for path, size in sizes if path == table.path[-2:]]
+    return undo, stored, dict(sizes).get(("drop_sql", "checkpoints"))
 
 
 def _arm(statement: Statement, watch: _Watch, database: Database) -> None:

@@ -83,7 +83,7 @@ class TableIndex:
         else:
             self._sample, self._all = (
                 target.source.sample(DRAWS[0], 0),
-                self._rows.scan(seldom=True),
+                self._rows.scan(),
             )
         self._members = self._rows.members(target.among, rowids=True) if target.among else None
         self._fetch = self._rows.fetch(fetched + max(tail or 0, 0))
@@ -266,24 +266,24 @@ class TableIndex:
 
 
 def _visible(table: str, extent: int) -> Read:
-    """One row: a bit for each rowid up to `extent`, the last that is set, and any later rowids."""
+    """One row: a bit for each rowid up to `extent`, and a list of any later ones."""
     return Read(
         lambda gate: (
-            f"""SELECT coalesce(max(_rowid) FILTER (_rowid <= {extent}), -1) AS position,
-            (bitstring_agg(_rowid, 0, {extent}) FILTER (_rowid <= {extent}))::BLOB AS id,
-            NULL AS series, NULL AS misfit, list(_rowid) FILTER (_rowid > {extent}) AS label
-        FROM (SELECT rowid AS _rowid FROM {table}), {gate.rows} WHERE _open GROUP BY _open"""
+            f"""SELECT 0 AS position, bitstring_agg(_rowid, 0, {extent})::BLOB AS id,
+            NULL AS series, NULL AS misfit,
+            (SELECT list(rowid) FROM {table} WHERE rowid > {extent}) AS label
+        FROM (SELECT rowid AS _rowid FROM {table} WHERE rowid <= {extent}), {gate.rows}
+        WHERE _open HAVING (FROM {gate.rows})"""
         )
     )
 
 
 def _unpacked(rows: list[Batch], extent: int) -> tuple[np.ndarray, np.ndarray]:
     """What `_visible` gave, as a mask of the committed rowids and a list of the caller's own."""
-    if not rows:
-        return np.zeros(0, bool), NO_ROWS
     [row] = rows
     bits = np.unpackbits(np.frombuffer(row.ids[0].as_py() or b"", np.uint8)).view(bool)
-    seen = bits[-1 - extent :][: row.positions[0] + 1]  # the padding of a BIT comes first
+    seen = bits[-1 - extent :]  # the padding of a BIT comes first
+    seen = seen[: seen.tobytes().rfind(1) + 1]
     rest = row.labels.flatten().to_numpy()
     if len(later := rest[rest < UNCOMMITTED]):
         seen = _resized(seen, later.max() + 1, False)

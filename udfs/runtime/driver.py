@@ -65,7 +65,7 @@ class _Run:
         """The job, which is started or told that the reads before `stage` are done."""
         assert self.job
         job, later = self.job, [read for reads in self.plan.stages[stage:] for read in reads]
-        with job.changed:
+        with self.statement.lock, job.changed:
             if job.thread is None:
                 self.busy = True
                 job.start(self.plan.work)

@@ -106,7 +106,9 @@ class SqlSource:
         function = "list_distance" if type.endswith("[]") else "array_distance"
 
         def sql(gate: Gate) -> str:
-            query = f"try_cast({_QUERY.call(gate.statement, gate.plan, '_open')} AS {type})"
+            # With no key it must be NULL: an empty list would make `try` go row by row.
+            key = _QUERY.call(gate.statement, gate.plan, "_open")
+            query = f"try_cast({key} AS {type.partition('[')[0]}[{steps.d}])::{type}"
             # `_open` is constant within a batch, so the radius is asked for once in each.
             radius = _RADIUS.call(gate.statement, gate.plan, "_open")
             return self.select(
