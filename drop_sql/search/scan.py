@@ -16,6 +16,9 @@ from .sweep import Filter
 from .topk import Goal, Nearest, Neighbours
 
 FEW_QUERIES = 4  # for up to so many queries, coding the rows costs more than it saves
+MANY_QUERIES = (
+    4_096  # so many make a short batch worth its call, and a longer one slow to interrupt
+)
 
 
 class Scan:
@@ -55,7 +58,7 @@ class Scan:
             return
         if self.busy and self._coder(None, count or len(x), True).reduces:
             self._gather([Points(x, ids)], sizes.gathered)
-        elif asked > FEW_QUERIES and x.size < sizes.short_batch:
+        elif FEW_QUERIES < asked < MANY_QUERIES and x.size < sizes.short_batch:
             self._gather([Points(x, ids)], 4 * sizes.short_batch)
         else:
             self._search(Points(x, ids), count, boxed=False)

@@ -16,6 +16,7 @@ from . import catalog, output, script
 Result = TypeVar("Result")
 
 ERASE_RIGHT = "\x1b[K"  # from the cursor to the end of the line
+UDF_PREFIX = "Python exception occurred while executing the UDF: DropError: "  # by DuckDB
 FAILURES = (duckdb.Error, DropError, OSError, UnicodeError, KeyboardInterrupt)
 
 DOT_COMMANDS = {
@@ -38,6 +39,7 @@ def report(error: BaseException) -> None:
         message = "Interrupted"
     else:
         message = str(error) if isinstance(error, duckdb.Error) else f"Error: {error}"
+        message = message.replace(UDF_PREFIX, "")
     print(f"\r{ERASE_RIGHT}" * sys.stderr.isatty() + message, file=sys.stderr)
 
 

@@ -157,6 +157,7 @@ def test_every_type_in_json(shell):
         ("SELEC 1;", "Parser Error"),
         ("SELECT 'open;", "Parser Error"),
         ("CALL drop_fit('no.thing');", "drop_fit: "),
+        ("SELECT drop_project([1, 2]);", "Invalid Input Error: drop_project: "),
         (".nope", "try .help"),
         (".mode xml", "usage: .mode"),
         (".help nope", "no help for 'nope'"),

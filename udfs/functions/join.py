@@ -74,7 +74,7 @@ def _self_join(target: Target) -> Plan:
 
 def _join(call: Call, target: Target, asked: SqlSource) -> Plan:
     streamed, size = target.source.sizes.streamed, target.source.relation.size
-    read, routes = asked.scan(), Routes(call, target, streamed)
+    read, routes = asked.scan(), Routes(call, target, streamed, reads_all=True)
     # DuckDB scans one row group on one core, which would then do all the searching too.
     one_core = size is not None and size <= ROW_GROUP and size * target.record.model.d <= HELD
 

@@ -18,6 +18,7 @@ class IndexRoute(Protocol):
 
     stages: list[list[Read]]
     expects_to_serve: bool
+    may_need_scan: bool  # even a scan that is not wanted decodes a row group of a Parquet file
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """Feed the searches all rows that can be results; False if they need a scan after all."""
@@ -26,8 +27,8 @@ class IndexRoute(Protocol):
 class Routes:
     """The reads that can serve a call's searches."""
 
-    def __init__(self, call: Call, target: Target, fetched: int) -> None:
-        """An index may ask for about `fetched` rows."""
+    def __init__(self, call: Call, target: Target, fetched: int, reads_all: bool = False) -> None:
+        """An index may ask for about `fetched` rows. With `reads_all`, the job may read `all`."""
         self._target, source, size = target, target.source, target.source.relation.size
         large = size is None or size * target.record.model.d >= source.sizes.large
         self._index: IndexRoute | None = None
@@ -43,7 +44,9 @@ class Routes:
         else:
             self.all = source.scan_near() if large else source.scan()
         last = [self.all, self._few] if self._few else [self.all]
-        self.stages = [*(self._index.stages if self._index else ()), last]
+        self.stages = list(self._index.stages) if self._index else []
+        if reads_all or not self._index or self._index.may_need_scan:
+            self.stages.append(last)
 
     def by_index(self, job: Job, searches: Searches) -> bool:
         """Feed the searches only the rows that an index cannot rule out; False if none serves."""
@@ -51,9 +54,10 @@ class Routes:
             return not searches.all
         indexes, entry = job.statement.session.state(Indexes), self._target.entry
         # A plan is made before `exact` is known, so the next one assumes that it stays the same.
-        (indexes.inexact.discard if searches.all[0].scan.metric.exact else indexes.inexact.add)(
-            entry
-        )
+        if searches.all[0].scan.metric.exact:
+            indexes.inexact.discard(entry)
+        else:
+            indexes.inexact.add(entry)
         if served := self._index.serve(job, searches):
             indexes.served += 1
         else:

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow as pa
 from drop_sql.fitting.sample import DRAWS
 from drop_sql.search.index import Coded, Index
 from drop_sql.search.points import Points
+from drop_sql.search.scan import Scan
 from drop_sql.source import Batch
 from drop_sql.threads import parallel
 
@@ -17,6 +19,7 @@ from ..runtime.job import Job, Read
 from ..runtime.session import Statement
 from ..sources.databases import file_stamp
 from .cache import Indexes, Slot, empty_index
+from .rowids import union
 from .searches import Searches
 from .target import Target
 
@@ -45,12 +48,13 @@ class HeldFiles:
 class ParquetIndex:
     """See `choice.IndexRoute`. Any change to the files has them all read again."""
 
-    def __init__(self, target: Target, slot: Slot[HeldFiles], stamp: object, exact: bool) -> None:
-        self._target, self._slot, self._stamp, self._exact = target, slot, stamp, exact
+    def __init__(self, target: Target, slot: Slot[HeldFiles], stamp: object) -> None:
+        self._target, self._slot, self._stamp = target, slot, stamp
         if slot.contents and slot.contents.stamp != stamp:
             slot.contents = None
         self._held, self._all = slot.contents, target.source.scan()
         self.expects_to_serve = bool(self._held) or slot.is_due(stamp)
+        self.may_need_scan = not self._held
         self.stages: list[list[Read]] = [[self._all]] * (self.expects_to_serve and not self._held)
 
     @classmethod
@@ -62,13 +66,10 @@ class ParquetIndex:
             return None
         if not (stamp := _stamp(statement, path)):
             return None
-        exact = target.entry not in indexes.inexact
-        return cls(target, indexes.slot(target, exact, source.id, source.ids), stamp, exact)
+        return cls(target, indexes.slot(target, True, source.id, source.ids), stamp)
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """See `choice.IndexRoute`."""
-        if not searches.suit_an_index(self._exact, 2**62):
-            return False
         if not self.expects_to_serve:
             self._slot.note_scan(self._stamp)
             return False
@@ -77,25 +78,30 @@ class ParquetIndex:
                 if not (mine and (held := self._read(job))):
                     return False
         self._slot.served += 1
+        if not (searches.suit_an_index(True, len(held.index)) and self._search(held, searches)):
+            for search in searches.all:
+                parallel(partial(_feed, search.scan), held.batches)
+        return True
+
+    def _search(self, held: HeldFiles, searches: Searches) -> bool:
+        """Measure the shortlists; False if they will not do."""
         lists = [held.index.shortlist(search.scan, None) for search in searches.all]
         shortlists = [shortlist for shortlist in lists if shortlist]
-        if len(shortlists) == len(lists):
-            positions = np.unique(np.concatenate([s.positions for s in shortlists]))
-            if not len(positions):
-                return True
-            if len(positions) <= self._target.source.sizes.many_rows:
-                rows = held.rows(positions)
-                if not searches.have_repeats([rows.ids]):
-                    searches.measure(shortlists, rows.x, rows.ids, positions)
-                    return True
-        searches.restart()
-        for search in searches.all:
-            parallel(lambda batch, scan=search.scan: scan.feed(batch.x, batch.ids), held.batches)  # type: ignore[misc]
-        return True
+        positions = union(*(shortlist.positions for shortlist in shortlists))
+        serves = (
+            len(shortlists) == len(lists) and len(positions) <= self._target.source.sizes.many_rows
+        )
+        if serves and len(positions):
+            rows = held.rows(positions)
+            if serves := not searches.have_repeats([rows.ids]):
+                searches.measure(shortlists, rows.x, rows.ids, positions)
+        if not serves:
+            searches.restart()
+        return serves
 
     def _read(self, job: Job) -> HeldFiles | None:
         """Read, code and keep the rows, unless they are too many or the files change meanwhile."""
-        metric, indexes = self._target.metric(self._exact), job.statement.session.state(Indexes)
+        metric, indexes = self._target.metric(), job.statement.session.state(Indexes)
         batches: list[Points] = []
         nbytes, lock = 0, threading.Lock()
 
@@ -130,6 +136,10 @@ class ParquetIndex:
         if _stamp(job.statement, self._target.source.relation.path[0]) == self._stamp:
             self._slot.contents = held
         return held
+
+
+def _feed(scan: Scan, prepared: Points) -> None:
+    scan.feed(scan.metric.points(prepared.x), prepared.ids)
 
 
 def _stamp(statement: Statement, pattern: str) -> object:

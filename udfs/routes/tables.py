@@ -18,15 +18,22 @@ from drop_sql.source import Batch
 from ..runtime.job import Job, Read
 from ..runtime.session import Statement
 from ..sources import databases
-from ..sources.source import MARK
 from . import epochs
 from .cache import Indexes, Slot, empty_index
 from .epochs import Epoch, Sighting
+from .rowids import (
+    NO_ROWS,
+    UNCOMMITTED,
+    marked,
+    mask_of,
+    read_marked,
+    read_visible,
+    resized,
+    union,
+    visible,
+)
 from .searches import Searches
 from .target import Target
-
-UNCOMMITTED = 36_028_797_018_960_000  # DuckDB's first rowid for a transaction's own new rows
-NO_ROWS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,8 @@ class View:
 class TableIndex:
     """See `choice.IndexRoute`. The plan has only the reads that the index's state calls for."""
 
+    may_need_scan = True
+
     def __init__(
         self, target: Target, slot: Slot[Indexed], now: Sighting, exact: bool, fetched: int
     ):
@@ -77,14 +86,11 @@ class TableIndex:
             # Holes never close within an epoch, so if their number is as known, so are they.
             known = kept.seen[: self._extent] if now.settled and kept.seen is not None else None
             if known is None or size is None or self._extent - size != np.count_nonzero(~known):
-                self._census = _visible(table, self._extent)
+                self._census = visible(table, self._extent)
         elif kept and tail is None:
-            self._census = _marks(self._rows.rows)
+            self._census = marked(self._rows.rows)
         else:
-            self._sample, self._all = (
-                target.source.sample(DRAWS[0], 0),
-                self._rows.scan(),
-            )
+            self._sample, self._all = target.source.sample(DRAWS[0], 0), self._rows.scan()
         self._members = self._rows.members(target.among, rowids=True) if target.among else None
         self._fetch = self._rows.fetch(fetched + max(tail or 0, 0))
         reads = self._census, self._sample, self._all, self._members, self._fetch
@@ -98,10 +104,8 @@ class TableIndex:
             return None
         if now.stored * target.record.model.d < target.source.sizes.large:
             return None
-        exact, oid = (
-            target.entry not in indexes.inexact,
-            databases.as_first_seen(statement, table.path[0]).oid,
-        )
+        exact = target.entry not in indexes.inexact
+        oid = databases.as_first_seen(statement, table.path[0]).oid
         return cls(target, indexes.slot(target, exact, oid), now, exact, fetched)
 
     def serve(self, job: Job, searches: Searches) -> bool:
@@ -124,30 +128,23 @@ class TableIndex:
         """The same epoch: the index only lacks a tail, and may have rows that were deleted."""
         assert self._kept
         if self._census:
-            rows: list[Batch] = []
-            job.read(self._census, rows.append)
-            seen, own = _unpacked(rows, self._extent)
+            seen, own = read_visible(job, self._census, self._extent)
         else:
             assert self._kept.seen is not None
-            seen, own = _resized(self._kept.seen, self._extent, True), NO_ROWS
-        new = np.flatnonzero(seen > _resized(self._kept.coded, len(seen), False))
+            seen, own = resized(self._kept.seen, self._extent, True), NO_ROWS
+        new = np.flatnonzero(seen > resized(self._kept.coded, len(seen), False))
         return View(self._kept, seen, new, own)
 
     def _recognised(self, job: Job) -> View | None:
         """A new epoch: rows may have moved or changed, so find each by its mark."""
         assert self._kept and self._census
-        parts: list[Batch] = []
-        job.read(self._census, parts.append)
-        rowids = np.concatenate([NO_ROWS, *(part.ids.flatten().to_numpy() for part in parts)])
-        marks = np.concatenate(
-            [NO_ROWS.view(np.uint64), *(p.labels.flatten().to_numpy() for p in parts)]
-        )
+        rowids, marks = read_marked(job, self._census)
         committed = rowids < UNCOMMITTED
         index, new = self._kept.index.moved_to(rowids[committed], marks[committed])
         if len(new) > self._kept.uncoded or 2 * len(new) > len(rowids):
             self._slot.contents, self._slot.patience = None, 1
             return None
-        seen = _mask(rowids[committed])
+        seen = mask_of(rowids[committed])
         indexed = replace(self._kept, index=index, epoch=self._now.epoch, coded=seen, gaps=0)
         return View(indexed, seen, new, rowids[~committed])
 
@@ -156,6 +153,8 @@ class TableIndex:
         assert self._sample and self._all
         batches: list[Batch] = []
         job.read(self._sample, batches.append)
+        if not batches:
+            return None
         metric, indexes = self._target.metric(self._exact), job.statement.session.state(Indexes)
         index = empty_index(metric, self._target.unchecked(metric, Batch.joined(batches))[0])
         self._slot.contents = None
@@ -167,10 +166,9 @@ class TableIndex:
         parts.sort(key=lambda part: part.positions[0])
         own = np.concatenate([NO_ROWS, *(p.positions[p.positions >= UNCOMMITTED] for p in parts)])
         parts = [part.where(part.positions < UNCOMMITTED) for part in parts]
-        seen = _mask(np.concatenate([NO_ROWS, *(part.positions for part in parts)]))
-        return View(
-            Indexed(index.adding(parts), self._now.epoch, seen, None, 2 * rows), seen, NO_ROWS, own
-        )
+        seen = mask_of(np.concatenate([NO_ROWS, *(part.positions for part in parts)]))
+        indexed = Indexed(index.adding(parts), self._now.epoch, seen, None, uncoded=2 * rows)
+        return View(indexed, seen, NO_ROWS, own)
 
     def _search(self, job: Job, searches: Searches, view: View) -> bool:
         """Measure the shortlists and all rows that the index lacks, and keep what was learned."""
@@ -179,23 +177,22 @@ class TableIndex:
             self._slot.contents = None
             return False
         whole = len(index) + len(view.new) == np.count_nonzero(view.seen)  # so no row needs masking
-        masks = {number: _mask(rows[rows < len(view.seen)]) for number, rows in members.items()}
+        masks = {number: mask_of(rows[rows < len(view.seen)]) for number, rows in members.items()}
         lists = [
             index.shortlist(search.scan, masks.get(search.among, None if whole else view.seen))
             for search in searches.all
         ]
         shortlists = [shortlist for shortlist in lists if shortlist]
-        listed = _distinct(*(shortlist.positions for shortlist in shortlists))
-        if not (
-            serves := len(shortlists) == len(lists) and len(listed) <= self._rows.sizes.many_rows
-        ):
+        listed = union(*(shortlist.positions for shortlist in shortlists))
+        serves = len(shortlists) == len(lists) and len(listed) <= self._rows.sizes.many_rows
+        if not serves:
             shortlists, listed = [], NO_ROWS
         # A checkpoint that is under way may not show yet. But a vacuum either moves the last rows,
         # or leaves a new gap in the rowids.
         last_coded = _last_coded(view)
         anchors = np.array([len(view.seen) - 1, last_coded])
-        unlisted = _distinct(view.new, view.own) if serves else view.new
-        rowids = _distinct(listed, unlisted, anchors[anchors >= 0])
+        unlisted = union(view.new, view.own) if serves else view.new
+        rowids = union(listed, unlisted, anchors[anchors >= 0])
         fetched: list[Batch] = []
         coded: list[Coded] = []
 
@@ -236,7 +233,7 @@ class TableIndex:
             has[view.new] = True
         else:  # a merge has dropped deleted rows
             positions = index.positions
-            has = _mask(positions[positions != GONE])
+            has = mask_of(positions[positions != GONE])
         gaps = max(old.gaps, len(seen) - self._now.stored)
         known = seen if self._now.settled else None
         new = Indexed(index, old.epoch, has, known, old.uncoded - len(view.new), gaps)
@@ -265,55 +262,6 @@ class TableIndex:
         return found
 
 
-def _visible(table: str, extent: int) -> Read:
-    """One row: a bit for each rowid up to `extent`, and a list of any later ones."""
-    return Read(
-        lambda gate: (
-            f"""SELECT 0 AS position, bitstring_agg(_rowid, 0, {extent})::BLOB AS id,
-            NULL AS series, NULL AS misfit,
-            (SELECT list(rowid) FROM {table} WHERE rowid > {extent}) AS label
-        FROM (SELECT rowid AS _rowid FROM {table} WHERE rowid <= {extent}), {gate.rows}
-        WHERE _open HAVING (FROM {gate.rows})"""
-        )
-    )
-
-
-def _unpacked(rows: list[Batch], extent: int) -> tuple[np.ndarray, np.ndarray]:
-    """What `_visible` gave, as a mask of the committed rowids and a list of the caller's own."""
-    [row] = rows
-    bits = np.unpackbits(np.frombuffer(row.ids[0].as_py() or b"", np.uint8)).view(bool)
-    seen = bits[-1 - extent :]  # the padding of a BIT comes first
-    seen = seen[: seen.tobytes().rfind(1) + 1]
-    rest = row.labels.flatten().to_numpy()
-    if len(later := rest[rest < UNCOMMITTED]):
-        seen = _resized(seen, later.max() + 1, False)
-        seen[later] = True
-    return seen, rest[rest >= UNCOMMITTED]
-
-
-def _marks(rows: str) -> Read:
-    """Each rowid and its mark, gathered into lists, as a call of Python costs more than a batch."""
-    return Read(
-        lambda gate: (
-            f"""SELECT 0 AS position, list(_position) AS id, NULL AS series,
-            NULL AS misfit, list({MARK}) AS label
-        FROM {rows}, {gate.rows} WHERE _open GROUP BY _position >> 16"""
-        )
-    )
-
-
-def _mask(rowids: np.ndarray) -> np.ndarray:
-    """Marks these rowids, among those up to the last of them, or one if there are none."""
-    mask = np.zeros(rowids.max(initial=0) + 1, bool)
-    mask[rowids] = True
-    return mask
-
-
-def _resized(mask: np.ndarray, size: int, fill: bool) -> np.ndarray:
-    extra = size - len(mask)
-    return np.concatenate([mask, np.full(extra, fill)]) if extra > 0 else mask[:size]
-
-
 def _last_coded(view: View) -> int:
     """The last rowid that the caller sees and the index has; -1 if there is none."""
     for start in (max(len(view.seen) - len(view.new) - 64, 0), 0):
@@ -323,11 +271,6 @@ def _last_coded(view: View) -> int:
         if len(coded):
             return int(coded[-1])
     return -1
-
-
-def _distinct(*rowids: np.ndarray) -> np.ndarray:
-    ordered = np.sort(np.concatenate([NO_ROWS, *rowids]))  # np.unique hashes, which is far slower
-    return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
 def _part(batch: Batch, rowids: np.ndarray) -> Batch:

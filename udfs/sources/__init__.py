@@ -1,1 +1,1 @@
-"""What a source's name means, how its rows are read, and whether they have changed."""
+"""What a source's name means, and how its rows are read."""

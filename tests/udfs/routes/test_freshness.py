@@ -206,6 +206,18 @@ def test_a_change_that_only_some_transactions_see(either, change, updated):
         warm(either)
 
 
+@pytest.mark.parametrize("left", [0, 1, 3])
+@pytest.mark.parametrize("indexed", [False, True])
+def test_a_table_that_is_all_but_emptied(either, left, indexed):
+    if indexed:
+        warm(either)
+    either.execute(f"DELETE FROM t WHERE id >= {left}")
+    time.sleep(FINE_TICK)
+    check(either, times=5)
+    either.execute("INSERT INTO t FROM spare")
+    warm(either)
+
+
 def test_a_reload_that_moves_no_cheap_signal(either):
     warm(either)
     either.execute("TRUNCATE t; CHECKPOINT; INSERT INTO t FROM spare; CHECKPOINT")
@@ -315,6 +327,26 @@ def test_parquet_files_that_are_rewritten_added_and_removed(con, tmp_path):
     assert rows(
         con, "SELECT id FROM drop_knn_join('t', 't', 1, source := ?) WHERE query_id = 9", source
     ) == [(9,)]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(f"knn('t', {QUERY}, {more}" for more in ("5, exact := false", "5, exclude := 9", "999")),
+        f"within('t', {QUERY}, 0",
+        f"within('t', {QUERY}, 30",
+        "knn_join('t', 'q', 3",
+        "knn_join('t', k := 1",
+    ],
+    ids=["inexact", "exclude", "most rows", "no rows", "within", "join", "self-join"],
+)
+def test_held_parquet_rows_answer_as_the_table_does(tmp_path, call):
+    with opened(":memory:") as con:
+        con.execute(f"COPY t TO '{(file := tmp_path / 't.parquet')}'")
+        con.execute("CREATE TABLE q AS FROM spare LIMIT 9")
+        warm(con, f'"{file}"')
+        found = rows(con, f"FROM drop_{call}, source := ?) ORDER BY ALL", str(file))
+        assert found == rows(con, f"FROM drop_{call}) ORDER BY ALL")
 
 
 def test_views_and_temporary_tables_are_read_each_time(either):
