@@ -113,8 +113,8 @@ def shape_row(con, x, queries):
     many, one = by_peer(con, queries), own_scan(con, queries)
     batch(), batch(), batch()  # by now there is an index, if there can be one
     warm = many / quickly(batch), one / ours_one(con, queries)
-    written = many / quickly(batch, before=write), one / ours_one(con, queries, before=write)
-    return k, *map(ratio, (fitting, projecting, *warm, *written))
+    cold = many / quickly(batch, before=write), one / ours_one(con, queries, before=write)
+    return k, *map(ratio, (fitting, projecting, *warm, *cold))
 
 
 def shapes():
@@ -126,7 +126,7 @@ def shapes():
             create(con, "q", queries, kind)
             type = f"{'FLOAT' if x.dtype == np.float32 else 'DOUBLE'} {kind}, {form}"
             rows.append((name, f"{len(x):,} × {x.shape[1]:,}", type, *shape_row(con, x, queries)))
-    header = "k", "fit", "project", "200 queries", "one query", "200, written", "one, written"
+    header = "k", "fit", "project", "200 queries", "one query", "200, cold", "one, cold"
     report("wide-shapes", ("data", "shape", "stored as", *header), rows)
 
 
