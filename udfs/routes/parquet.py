@@ -19,7 +19,6 @@ from ..runtime.job import Job, Read
 from ..runtime.session import Statement
 from ..sources.databases import file_stamp
 from .cache import Indexes, Slot, empty_index
-from .rowids import union
 from .searches import Searches
 from .target import Target
 
@@ -79,25 +78,22 @@ class ParquetIndex:
                     return False
         self._slot.served += 1
         if not (searches.suit_an_index(True, len(held.index)) and self._search(held, searches)):
+            searches.restart()
             for search in searches.all:
                 parallel(partial(_feed, search.scan), held.batches)
         return True
 
     def _search(self, held: HeldFiles, searches: Searches) -> bool:
         """Measure the shortlists; False if they will not do."""
-        lists = [held.index.shortlist(search.scan, None) for search in searches.all]
-        shortlists = [shortlist for shortlist in lists if shortlist]
-        positions = union(*(shortlist.positions for shortlist in shortlists))
-        serves = (
-            len(shortlists) == len(lists) and len(positions) <= self._target.source.sizes.many_rows
-        )
-        if serves and len(positions):
+        if not (found := searches.shortlists(held.index)):
+            return False
+        shortlists, positions = found
+        if len(positions):
             rows = held.rows(positions)
-            if serves := not searches.have_repeats([rows.ids]):
-                searches.measure(shortlists, rows.x, rows.ids, positions)
-        if not serves:
-            searches.restart()
-        return serves
+            if searches.have_repeats([rows.ids]):
+                return False
+            searches.measure(shortlists, rows.x, rows.ids, positions)
+        return True
 
     def _read(self, job: Job) -> HeldFiles | None:
         """Read, code and keep the rows, unless they are too many or the files change meanwhile."""

@@ -1,18 +1,19 @@
 """The searches of one call, which every route feeds in the same ways."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from drop_sql.search.index import Shortlist
+from drop_sql.search.index import Index, Shortlist
 from drop_sql.search.scan import Scan
 from drop_sql.source import Batch
 
 from ..runtime.job import Job
 from ..sources.among import Lists
+from .rowids import union
 from .target import Target
 
 
@@ -53,6 +54,16 @@ class Searches:
         """The same for rows that are labelled with their lists."""
         for number, rows in _split(batch):
             self.feed(rows, number)
+
+    def shortlists(
+        self, index: Index, mask: Callable[[Search], np.ndarray | None] = lambda _: None
+    ) -> tuple[list[Shortlist], np.ndarray] | None:
+        """Each search's shortlist, and the positions on any; None if a scan is faster."""
+        lists = [index.shortlist(search.scan, mask(search)) for search in self.all]
+        found = [shortlist for shortlist in lists if shortlist]
+        positions = union(*(shortlist.positions for shortlist in found))
+        few = len(found) == len(lists) and len(positions) <= self._target.source.sizes.many_rows
+        return (found, positions) if few else None
 
     def measure(
         self, shortlists: list[Shortlist], x: np.ndarray, ids: pa.Array, positions: np.ndarray

@@ -178,15 +178,9 @@ class TableIndex:
             return False
         whole = len(index) + len(view.new) == np.count_nonzero(view.seen)  # so no row needs masking
         masks = {number: mask_of(rows[rows < len(view.seen)]) for number, rows in members.items()}
-        lists = [
-            index.shortlist(search.scan, masks.get(search.among, None if whole else view.seen))
-            for search in searches.all
-        ]
-        shortlists = [shortlist for shortlist in lists if shortlist]
-        listed = union(*(shortlist.positions for shortlist in shortlists))
-        serves = len(shortlists) == len(lists) and len(listed) <= self._rows.sizes.many_rows
-        if not serves:
-            shortlists, listed = [], NO_ROWS
+        seen = None if whole else view.seen
+        found = searches.shortlists(index, lambda search: masks.get(search.among, seen))
+        serves, (shortlists, listed) = found is not None, found or ([], NO_ROWS)
         # A checkpoint that is under way may not show yet. But a vacuum either moves the last rows,
         # or leaves a new gap in the rowids.
         last_coded = _last_coded(view)
