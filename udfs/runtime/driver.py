@@ -89,15 +89,14 @@ def drive(call: Call, plan: Plan) -> str:
     options = ", ".join(f"'{name}': {sql}" for name, sql in plan.options.items())
     limit = "try(parse_formatted_bytes(current_setting('memory_limit')))"
     settings = f"[current_setting('threads'), {limit}]::BIGINT[]"
-    leased = f"{number} + (SELECT min(n) FROM _drop_lease)"
-    submit = _SUBMIT.call(statement, leased, f"to_json({{{options}}})::TEXT", plan.query, settings)
+    submit = _SUBMIT.call(statement, number, f"to_json({{{options}}})::TEXT", plan.query, settings)
     # The argument is no constant and the result is added to, so that DuckDB keeps the buffer.
     lease = f"n + {_LEASE.name}({quoting.literal(statement.caller)}, {number} + n)"
     ctes = [
         "_drop_lease(n) AS MATERIALIZED "
         f"(SELECT 0::BIGINT UNION ALL SELECT {lease} FROM _drop_lease WHERE n = 0)"
     ]
-    slots = f"SELECT {submit} AS slot FROM {plan.arguments}"
+    slots = f"SELECT {submit} AS slot FROM {_after(plan.arguments, '_drop_lease WHERE n < 0')}"
     for stage, reads in enumerate(plan.stages):
         name, poll = f"_drop_{stage}", _POLL.call(statement, number, stage, "slot")
         ctes.append(
@@ -110,9 +109,7 @@ def drive(call: Call, plan: Plan) -> str:
             read.sql(Gate(statement, number, gate.format(n))) for n, read in enumerate(reads, 1)
         )
         feed = _FEED.call(statement, number, "position, id, series, misfit, label")
-        # No row passes `feed`. Adding their count makes the next step wait for the read.
-        fed = f"(SELECT count(*) AS fed FROM ({union}) WHERE {feed})"
-        slots = f"SELECT slot + fed AS slot FROM {name}, {fed} WHERE read <> {WAIT}"
+        slots = f"SELECT slot FROM {_after(name, f'({union}) WHERE {feed}')} WHERE read <> {WAIT}"
     take = plan.result.call(statement, number, "slot")
     ctes.append(
         f"_drop_result(slot, piece) AS (SELECT slot, (true, NULL)::{plan.result.returns} "
@@ -120,6 +117,15 @@ def drive(call: Call, plan: Plan) -> str:
     )
     rows = "SELECT unnest(piece.rows, max_depth := 2) FROM _drop_result"
     return f"WITH RECURSIVE {', '.join(ctes)} {rows}"
+
+
+def _after(rows: str, nothing: str) -> str:
+    """A FROM clause of `rows`, which come only once DuckDB has found no row in `nothing`.
+
+    Under a lateral join, any other join would multiply the estimated size of the next gate, until
+    DuckDB took the table for the smaller side of a read and held all of it.
+    """
+    return f"{rows} ANTI JOIN (SELECT 1 FROM {nothing}) ON true"
 
 
 def results(name: str, columns: str) -> Udf:

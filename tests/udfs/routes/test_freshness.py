@@ -1,6 +1,7 @@
 """Whatever is cached, the answer is for the rows that the caller sees now."""
 
 import gc
+import json
 import random
 import threading
 import time
@@ -438,3 +439,16 @@ def test_indexes_keep_within_their_share_of_the_memory_limit(con):
     for name in "tu":
         warm(con, name)
     assert [bool(slot.contents) for slot in indexes(con).slots.values()] == [False, True]
+
+
+def test_lateral_queries_read_only_their_shortlists(con):
+    create(tune(con, many_rows=10**6), "t", walks(30_000, D), type=f"FLOAT[{D}]")
+    con.execute("CREATE TABLE q AS FROM t LIMIT 50; CALL drop_fit('t')").fetchall()
+    warm(con)
+    [(_, plan)] = rows(con, "EXPLAIN (ANALYZE, FORMAT json) FROM q, drop_knn('t', series, 2)")
+
+    def scanned(node):
+        own = node["intermediate_rows"] * (node["type"] == "TABLE_SCAN")
+        return own + sum(map(scanned, node.get("children", [])))
+
+    assert 50 < sum(map(scanned, json.loads(plan)["operator"])) < 3_000
