@@ -56,7 +56,7 @@ def inputs():
     yield "smooth", smooth(200_200, 512), "LIST", "Parquet"
     yield "smooth", smooth(10_000_200, 24), "ARRAY", "table"
     yield "MNIST", as_matrix(pq.read_table(data("mnist.parquet"))["series"]), "LIST", "view"
-    yield "text embeddings", sentence_embeddings(20_200), "ARRAY", "table"
+    yield "text embeddings", sentence_embeddings()["MiniLM"][:20_200], "ARRAY", "table"
 
 
 def as_source(con, x, kind, form, folder):

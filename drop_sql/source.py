@@ -25,6 +25,7 @@ class Batch:
     series: Series
     ids: pa.Array = None  # whole numbers, or a sort key, a space and the id as text
     labels: pa.Array = None  # equal where the rows belong together, as those of one class do
+    keys: tuple[pa.Array, ...] = ()  # the columns that a search's filters compare
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -42,12 +43,16 @@ class Batch:
             Series.joined([batch.series for batch in batches]),
             batches[0].ids and pa.concat_arrays([batch.ids for batch in batches]),
             batches[0].labels and pa.concat_arrays([batch.labels for batch in batches]),
+            tuple(map(pa.concat_arrays, zip(*(batch.keys for batch in batches)))),
         )
 
     def take(self, rows: np.ndarray) -> "Batch":
         """The rows at these indices."""
-        ids, labels = (column and column.take(rows) for column in (self.ids, self.labels))
-        return Batch(self.positions[rows], self.series.take(rows), ids, labels)
+        ids, labels = (
+            None if column is None else column.take(rows) for column in (self.ids, self.labels)
+        )
+        keys = tuple(key.take(rows) for key in self.keys)
+        return Batch(self.positions[rows], self.series.take(rows), ids, labels, keys)
 
     def prepared(self, preparation: Preparation, subject: str, query: bool = False) -> np.ndarray:
         """The prepared series. Errors name the row, after a `subject` such as "model 'a' takes"."""

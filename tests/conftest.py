@@ -8,6 +8,12 @@ from helpers import WAVES
 from threadpoolctl import threadpool_limits
 
 import drop_sql
+from drop_sql.search import kernels
+
+
+def pytest_sessionstart():
+    """Compile once, before the workers start, and not in the middle of a test."""
+    kernels.load()
 
 
 def pytest_collection_finish():

@@ -31,9 +31,17 @@ def prepared(x, normalize):
     return (x - x.mean(axis, keepdims=True)) / x.std(axis, keepdims=True)
 
 
+def distances(x, query, metric="euclidean"):
+    x = x.astype(np.float64)
+    if metric == "euclidean":
+        return np.sqrt(((x - query) ** 2).sum(axis=1))
+    product = (x * query).sum(axis=1)
+    return -product if metric == "ip" else 1 - product / np.sqrt((x**2).sum(1) * (query**2).sum())
+
+
 def knn(x, ids, query, k, exclude=None, own=None):
     """`(id, distance)` of the nearest rows; `own` is the query's row in a self-join."""
-    distance = np.sqrt(((x.astype(np.float64) - query) ** 2).sum(axis=1))
+    distance = distances(x, query)
     order = np.lexsort((ids, distance))
     found, taken = [], [] if own is None else [ids[own]]
     for row in order[np.isfinite(distance[order])]:

@@ -45,7 +45,7 @@ def test_imports_go_one_way(path):
 @every_file
 def test_everything_public_has_a_docstring(path):
     def overrides(node):
-        return {"Filter", "Clock"} & {ast.unparse(base) for base in node.bases}
+        return {"Clock"} & {ast.unparse(base) for base in node.bases}
 
     def undocumented(body):
         for node in body:

@@ -1,11 +1,14 @@
 """The examples run on generated data, and find what is in it."""
 
 import runpy
+import string
 import sys
 from pathlib import Path
 
 import beats
+import numpy as np
 import pytest
+import sentences
 from helpers import rows, value
 
 ROOT = Path(__file__).parent.parent
@@ -41,6 +44,16 @@ def test_each_search_finds_the_row_that_was_just_stored(run):
     assert (
         value(run("ingest.py"), "SELECT count(*) FROM matches WHERE rank = 1 AND id = query") == 20
     )
+
+
+def test_semantic_search_keeps_to_each_tenant(run, monkeypatch):
+    def letter_counts(texts):
+        return np.array([[text.count(c) for c in string.ascii_lowercase] for text in texts], "f4")
+
+    monkeypatch.setattr(sentences, "embedded", letter_counts)
+    con = run("semantic.py")
+    found = "SELECT list(DISTINCT tenant), count(DISTINCT doc) FROM answers GROUP BY question"
+    assert sorted(rows(con, found)) == [(["bakery"], 2), (["garage"], 2), (["garage"], 2)]
 
 
 def test_drilling_down_lowers_the_stress(run):

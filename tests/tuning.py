@@ -9,7 +9,14 @@ from drop_sql.udfs.routes.cache import Indexes
 from drop_sql.udfs.sources.sizes import ReadSizes
 
 SMALL = ReadSizes(
-    large=1, sparse=0, few_members=20, many_rows=500, streamed=20, prefiltered=0, search=TINY
+    large=1,
+    small=0,
+    sparse=0,
+    few_members=20,
+    many_rows=500,
+    streamed=20,
+    prefiltered=0,
+    search=TINY,
 )
 
 

@@ -10,7 +10,19 @@ import duckdb
 
 from drop_sql.errors import DropError
 
-from .functions import apply, dbscan, fit, inputs, join, maps, models, plots, search, transfer
+from .functions import (
+    apply,
+    dbscan,
+    fit,
+    inputs,
+    join,
+    maps,
+    models,
+    patterns,
+    plots,
+    search,
+    transfer,
+)
 from .routes import epochs
 from .runtime import binding, driver, quoting, udf
 from .runtime.session import Session
@@ -28,6 +40,7 @@ MODULES = (
     transfer,
     search,
     join,
+    patterns,
     dbscan,
     maps,
     plots,

@@ -12,10 +12,10 @@ from ..errors import OverLimit
 from ..fitting.options import Options
 from ..fitting.sample import DRAWS
 from ..model import Model
+from ..search.goal import Goal
 from ..search.join import join
 from ..search.metric import Metric
 from ..search.points import Points
-from ..search.topk import Goal
 from ..series import Series
 from ..source import OTHER_ROWS, ArraySource, Batch, Source
 from .fitting import fit_source

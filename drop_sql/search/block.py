@@ -1,18 +1,20 @@
 """Search among rows that are in memory: sweep their codes, then measure the candidates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ..arithmetic import first_equal, is_in
-from ..threads import pulse, spans
-from .bounds import Coder, Codes
-from .leaves import Layout, Leaves
-from .metric import Effort, Metric
+from ..arithmetic import first_equal
+from .coders import Coders, Effort
+from .codes import Asked, Coder
+from .filters import id_order, whole_ids
+from .goal import Goal, Rule
+from .kernels.records import ERROR, SIZE, STEP, Sieve
+from .leaves import Leaves
 from .points import Points
 from .sizes import Sizes
-from .sweep import Filter, Hits, candidate_rows, in_two_steps, sweep
-from .topk import Nearest, id_order
+from .sweep import Sweep
+from .topk import Nearest
 
 
 class Block:
@@ -20,162 +22,100 @@ class Block:
 
     def __init__(
         self,
-        metric: Metric,
-        sizes: Sizes,
-        points: Points,
         coder: Coder,
-        layout: Layout,
-        need: int | None = None,
+        points: Points,
+        goal: Goal,
+        sieve: Sieve,
+        sizes: Sizes,
+        boxed: bool = False,
     ) -> None:
-        """`need` is the most rows that a query can want."""
-        self.metric, self.sizes, self.points, self.coder = metric, sizes, points, coder
-        codes = coder(points.x)
-        kept = _without_surplus_duplicates(points, codes, need) if need else None
-        if layout is Layout.BOXED and not coder.reduces:
-            layout = Layout.PLAIN
-        self.leaves = Leaves(codes if kept is None else codes.take(kept), layout, sizes)
-        if kept is not None:
-            self.leaves.rows = kept[self.leaves.rows]
+        """Unless near rows are `boxed`, rows with like keys share a leaf."""
+        self.coder, self.points, self._sizes = coder, points, sizes
+        codes, tested = coder(points.x), (rule for rule in goal.rules if rule is not Rule.ONE_PER)
+        keys = [
+            key for rule, key in zip(tested, sieve.keys) if rule not in (Rule.OTHER, Rule.APART)
+        ]
+        rows, kinds = np.arange(len(points)), sieve.groups[: goal.one_per is not None]
+        if goal.k and not len(sieve.lists):
+            rows = _without_surplus_duplicates(points, codes, [*keys, *kinds], goal)
+        if boxed and coder.boxes:
+            self.leaves = Leaves.of(codes if len(rows) == len(codes) else codes[rows], None, sizes)
+            self.leaves.positions[:] = rows[self.leaves.positions]
+        else:
+            order = rows[np.argsort(keys[0][rows], kind="stable")] if keys else rows
+            self.leaves = Leaves.of(codes, order, sizes)
+        starts = np.arange(0, len(rows), self.leaves.size)
+        self._key_ranges = [
+            [
+                end.reduceat(key[self.leaves.positions], starts)[:, None]
+                for end in (np.minimum, np.maximum)
+            ]
+            for key in sieve.keys
+        ]
 
-    def search(
-        self, nearest: Nearest, queries: np.ndarray, codes: Codes, count: int | None, only: Filter
-    ) -> int:
-        """Add each query's `count` nearest rows to `nearest`. Gives the pairs left by the codes."""
-        return _Search(self, nearest, queries, count, only).run(codes)
+    def search(self, nearest: Nearest, queries: np.ndarray, asked: Asked, sieve: Sieve) -> int:
+        """Add each query's nearest rows to `nearest`. Gives the pairs that had to be measured.
+
+        The sieve's first conditions must be those that the block was made with.
+        """
+        sweep = Sweep(self.coder, asked, nearest.radius, nearest.goal.count, sieve, self._sizes)
+        for hits in sweep.over(self.leaves, self._closed(sieve)):
+            rows = self.leaves.positions[hits.slot]
+            hits = sweep.measured_by(self.points.x, rows, rows, queries, hits._replace(slot=rows))
+            nearest.add(hits.query, hits.slot, hits.low, self.points)
+            np.minimum(sweep.radius, nearest.radius, out=sweep.radius)
+        return sweep.measured
+
+    def _closed(self, sieve: Sieve) -> Iterator[np.ndarray]:
+        """For each condition, [leaf, query]: whether it refuses all rows."""
+        for at, (least, most) in enumerate(self._key_ranges):
+            low, high = sieve.ranges[:, at].T.copy()
+            if sieve.inside[at]:
+                yield (most < low) | (high < least)
+            elif (most - least).view(np.uint64).min() <= (high - low).view(np.uint64).max():
+                yield (low <= least) & (most <= high)
 
 
 def piloted(
-    metric: Metric,
+    coders: Coders,
     rows: int,
     queries: int,
     need: int,
     build: Callable[[Coder], Block],
     trial: Callable[[Block, np.ndarray], int],
 ) -> Block:
-    """A block whose coder the metric chose after seeing how a few queries fared with the basis.
+    """A block whose coder was chosen after seeing how a few queries fared with the basis.
 
     `trial` searches a block for the queries at some indices, and gives the pairs that it measured.
     """
-    block = build(metric.coder_for(rows, queries, True, Effort()))
+    block = build(coders.chosen(rows, queries, Effort()))
     if not block.coder.reduces:
         return block
-    pilot = np.arange(0, queries, queries // metric.sizes.pilot + 1)
-    effort = Effort(len(pilot) * rows, trial(block, pilot), 2 * len(pilot) * need)
-    if metric.coder_for(rows, queries, True, effort) is block.coder:
+    pilot = np.arange(0, queries, queries // coders.sizes.pilot + 1)
+    effort = Effort(len(pilot) * rows, trial(block, pilot), 8 * len(pilot) * need)
+    if coders.chosen(rows, queries, effort) is block.coder:
         return block
     del block  # so that two sets of codes are never held at once
-    return build(metric.full)
+    return build(coders.full)
 
 
-def representatives(x: np.ndarray) -> np.ndarray:
-    """For each row, the index of the one that stands for all its duplicates."""
-    return first_equal(x)
-
-
-class _Search:
-    """One search of a block.
-
-    Float32 codes cannot tell near-copies of a row apart, and leave all of them as candidates. A
-    query with that many is called crowded. It leaves the sweep, and gets finer bounds afterwards.
-    """
-
-    def __init__(
-        self, block: Block, nearest: Nearest, queries: np.ndarray, count: int | None, only: Filter
-    ) -> None:
-        self._block, self._nearest, self._queries = block, nearest, queries
-        self._count, self._only, self._x = count, only, block.points.x
-        self._limit = block.coder.limit(nearest.radius)
-        self._crowded = np.zeros(len(queries), np.float32)  # the limit on leaving the sweep
-        self._spacing = np.zeros(len(queries))  # the distance to a typical candidate at that time
-        self._added = [np.empty(0, int)]  # pairs that may be in `nearest`, each as one number
-        self._candidates = 0
-
-    def run(self, codes: Codes) -> int:
-        block, limit, count, most = self._block, self._limit, self._count, None
-        if count:
-            # Codes in the basis leave many candidates in any case, and measuring them is faster
-            # than finer bounds unless they are a good share of all rows.
-            most = 8 * count + max(block.sizes.crowd, block.coder.reduces * len(self._x) // 16)
-        tally = np.zeros(len(limit), int)
-        for hits in sweep(block.leaves, codes, limit, count, self._only, block.sizes, most):
-            tally += np.bincount(hits.query, minlength=len(limit))
-            if most and (crowded := tally > most).any():
-                hits, tally[crowded] = self._without(crowded, hits), 0
-            in_two_steps(lambda hits: self._measure(hits.query, hits.row), hits, limit, count)
-
-        left = np.flatnonzero(self._crowded)
-        left, added = left[np.argsort(self._spacing[left])], self._added[:]
-        while len(left):
-            # Fine bounds serve the queries that are not too far from their centre, compared with
-            # the distances to be told apart. The other queries belong to other clumps.
-            away = block.metric.distances(
-                self._queries, left, self._queries, np.full_like(left, left[0])
-            )
-            served = ~(away > 1e3 * self._spacing[left])
-            group, left = left[served], left[~served]
-            rows = self._rows_for(group, away[served], codes)
-            self._candidates += len(group) * len(rows)
-            self._refine(group, rows, np.concatenate(added))
-        return self._candidates
-
-    def _measure(self, query: np.ndarray, row: np.ndarray) -> None:
-        block, radius = self._block, self._nearest.radius
-        found = block.metric.distances(self._x, row, self._queries, query)
-        self._nearest.add(query, row, found, block.points.ids)
-        np.minimum(self._limit, block.coder.limit(radius), out=self._limit)
-        self._candidates += len(found)
-        if self._count:
-            self._added.append((query * len(self._x) + row)[found <= radius[query]])
-
-    def _without(self, crowded: np.ndarray, hits: Hits) -> Hits:
-        """Take the `crowded` queries out of the sweep, and give the hits of the others."""
-        query = np.flatnonzero(crowded)
-        self._crowded[query], self._limit[query] = self._limit[query], -np.inf
-        sample = np.zeros(len(crowded), int)
-        for step in (1, -1):  # each query's last candidate, and then its first
-            sample[hits.query[::step]] = hits.row[::step]
-            found = self._block.metric.distances(self._x, sample[query], self._queries, query)
-            self._spacing[query] = np.maximum(self._spacing[query], found)
-        return hits.where(~crowded[hits.query])
-
-    def _rows_for(self, group: np.ndarray, away: np.ndarray, codes: Codes) -> np.ndarray:
-        """The candidates of any query in `group`. Each lies so far `away` from the first."""
-        block, limit = self._block, self._crowded[group]
-        # With a slightly wider radius, the first query stands for all that are very close to it.
-        close = 100 * away <= (radius := block.coder.radius(limit))
-        limit[0], close[0] = block.coder.limit((radius + away)[close].max()), False
-        return candidate_rows(block.leaves, codes.take(group[~close]), limit[~close], block.sizes)
-
-    def _refine(self, group: np.ndarray, rows: np.ndarray, added: np.ndarray) -> None:
-        """Search `rows` for the queries in `group`, but for the pairs that were `added` before."""
-        block, count, queries = self._block, self._count or 1, self._queries[group]
-        fine, added = block.metric.fine_bounds(queries, queries[0]), np.sort(np.append(added, -1))
-        rows, better = self._only.thinned(group, rows)
-        for part in spans(len(rows), block.sizes.tile // max(4 * len(group), queries.shape[1])):
-            pulse()
-            bounds, limit = fine(self._x[rows[part]]), fine.limit(self._nearest.radius[group])
-            near = ~(bounds.low > limit[:, None])
-            if np.count_nonzero(near) > 4 * count * len(group):
-                near &= self._only.allows(group[:, None], rows[part])
-                if len(rivalled := np.flatnonzero(better[part] >= 0)):
-                    near[:, rivalled] &= ~self._only.allows(group[:, None], better[part][rivalled])
-                high = np.partition(np.where(near, bounds.high(), np.inf), count - 1)[:, count - 1]
-                near &= ~(bounds.low > high[:, None])
-            query, row = np.divmod(np.flatnonzero(near), near.shape[1])
-            query, row = group[query], rows[part][row]
-            new = ~is_in(query * len(self._x) + row, added) & self._only.allows(query, row)
-            self._measure(query[new], row[new])
-
-
-def _without_surplus_duplicates(points: Points, codes: Codes, need: int) -> np.ndarray | None:
-    """The rows to keep, or None for all. Duplicates tie, so only their lowest ids can matter."""
-    enough = need + 8  # keeping a few too many costs less than finding them
-    # Duplicates have equal codes, and few other rows agree on the sum of these three numbers.
-    marks = codes.values[:, [0, codes.values.shape[1] // 2, -1]].sum(axis=1, dtype=np.float64)
-    marks = np.sort(marks[np.isfinite(codes.slack)])
+def _without_surplus_duplicates(
+    points: Points, codes: np.ndarray, keys: list[np.ndarray], goal: Goal
+) -> np.ndarray:
+    """The rows to keep. Those with equal series and `keys` tie, so only their lowest ids matter."""
+    zones = [key for rule, key in zip(goal.rules, points.keys) if rule is Rule.APART]
+    need = goal.depth + goal.rules.count(Rule.OTHER) + len(zones) * (2 * (goal.exclude or 0) + 1)
+    enough, place = need + 8, np.arange(len(points))  # a few too many cost less than finding them
+    # Duplicates have equal codes, and few other rows agree on the sum of these numbers.
+    marks = codes[:, [STEP, SIZE]].sum(axis=1, dtype=np.float64)
+    marks = np.sort(marks[np.isfinite(codes[:, ERROR])])
     if len(marks) <= enough or not (marks[enough:] == marks[:-enough]).any():
-        return None
-    group = representatives(points.x)
-    order = np.lexsort((id_order(points.ids), group))
-    place = np.arange(len(group)) - np.searchsorted(group[order], group[order])
-    return np.sort(order[place < need])
+        return place
+    if goal.exclude is not None:  # it counts ids, and several rows may have one
+        need *= max(
+            np.unique(whole_ids(ids), return_counts=True)[1].max() for ids in (points.ids, *zones)
+        )
+    columns = np.vstack([*keys, first_equal(points.x)])
+    order = np.lexsort((id_order(points.ids), *columns))
+    starts = np.append(True, (np.diff(columns[:, order]) != 0).any(axis=0))
+    return np.sort(order[place - np.maximum.accumulate(place * starts) < need])

@@ -1,96 +1,99 @@
-"""The codes of a source's rows, without the rows: they tell which few a search has to measure.
+"""The codes of a source's rows: they tell which few a search has to read.
 
 An index never changes. Adding rows gives a new one that shares the old segments, so any number of
 threads can search one while another is made.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..threads import parallel
-from .bounds import Coder, Codes
-from .leaves import Layout, Leaves
+from . import sketch
+from .codes import Coder
+from .filters import first_allowed
+from .kernels.records import Hits, Sieve
+from .leaves import GONE, Leaves
 from .scan import Scan
 from .sizes import Sizes
-from .sketch import QueryResiduals, Sketch
-from .sweep import Filter, Hits, groups, in_two_steps, sweep, tightened
+from .sweep import Sweep, groups
 
-GONE = -1  # the position of a row that is no longer in the source
 RATIO = 8  # each segment has at least this many times the rows of the next, so there are few
-ROW_BYTES = 57  # beside the coordinates and the sketch's levels
+ROW_BYTES = 16  # for a row's position and its mark
 
 
-@dataclass(frozen=True)
-class Coded:
+class Coded(NamedTuple):
     """Rows on their way into a segment."""
 
     positions: np.ndarray  # in the source
     marks: np.ndarray  # a digest of each series, by which a row is known again after it has moved
     bad: np.ndarray  # whether it has a gap or the wrong length, so that a search must fail on it
-    codes: Codes
-    sketch: Sketch | None  # codes that keep every coordinate are tight without one
-
-    @classmethod
-    def of(
-        cls, coder: Coder, x: np.ndarray, positions: np.ndarray, marks: np.ndarray, bad: np.ndarray
-    ) -> "Coded":
-        """Code the points `x`."""
-        codes = coder(x)
-        return cls(
-            positions, marks, bad, codes, Sketch.of(coder, x, codes) if coder.reduces else None
-        )
-
-    @classmethod
-    def joined(cls, parts: Sequence["Coded"]) -> "Coded":
-        """The rows of all `parts`, one after another."""
-        return parts[0]._with([np.concatenate(c) for c in zip(*(p._columns() for p in parts))])
+    codes: np.ndarray
+    details: np.ndarray  # the points, their sketches, or nothing: see `Index.details`
 
     def where(self, kept: np.ndarray) -> "Coded":
         """The rows that the mask `kept` marks."""
-        return self if kept.all() else self._with([column[kept] for column in self._columns()])
-
-    def _columns(self) -> list[np.ndarray]:
-        return [self.positions, self.marks, self.bad, *self.codes, *(self.sketch or ())]
-
-    def _with(self, c: list[np.ndarray]) -> "Coded":
-        return Coded(
-            c[0], c[1], c[2], Codes(c[3], c[4]), Sketch(c[5], c[6]) if self.sketch else None
-        )
+        return self if kept.all() else Coded(*(column[kept] for column in self))
 
 
 @dataclass(frozen=True)
 class Segment:
-    """Rows whose codes are sorted into leaves together."""
+    """Rows whose codes are sorted into leaves together. Its arrays go by their slots."""
 
-    positions: np.ndarray
-    marks: np.ndarray
-    bad: np.ndarray  # the indices of the bad rows
     leaves: Leaves
-    sketch: Sketch | None
+    marks: np.ndarray
+    bad: np.ndarray  # the slots of the bad rows
+    details: np.ndarray
 
     @classmethod
-    def of(cls, rows: Coded, sizes: Sizes) -> "Segment":
+    def of(cls, parts: Sequence[Coded], boxed: bool, sizes: Sizes) -> "Segment":
         """Sort coded rows into leaves."""
-        leaves = Leaves(rows.codes, Layout.BOXED if rows.sketch else Layout.PLAIN, sizes)
-        return cls(rows.positions, rows.marks, np.flatnonzero(rows.bad), leaves, rows.sketch)
+        positions, marks, bad, codes = (np.concatenate(c) for c in list(zip(*parts))[:4])
+        leaves = Leaves.of(codes, None if boxed else np.arange(len(codes)), sizes)
+        order, slots = leaves.positions, np.empty(len(codes), int)
+        slots[order] = np.arange(len(order))
+        type = np.result_type(*{part.details.dtype for part in parts})
+        details = np.empty((len(codes), parts[0].details.shape[1]), type)
+        placed = np.split(slots, np.cumsum([len(part.codes) for part in parts[:-1]], dtype=int))
+        parallel(lambda n: details.__setitem__(placed[n], parts[n].details), range(len(parts)))
+        return cls(leaves, marks[order], np.flatnonzero(bad[order]), details).at(positions[order])
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Those of its rows in the source."""
+        return self.leaves.positions
+
+    @cached_property
+    def last_slots(self) -> np.ndarray:
+        """Those of the rows with the highest positions."""
+        return np.flatnonzero(self.positions > self.positions.max() - 4_096)
+
+    def at(self, positions: np.ndarray) -> "Segment":
+        """The same rows at other positions."""
+        return replace(self, leaves=replace(self.leaves, positions=positions))
 
     def coded(self) -> Coded:
         """The rows again, to be merged with others."""
-        bad = np.zeros(len(self.positions), bool)
+        bad = np.zeros(len(self.marks), bool)
         bad[self.bad] = True
-        return Coded(self.positions, self.marks, bad, self.leaves.codes(len(bad)), self.sketch)
+        return Coded(self.positions, self.marks, bad, self.leaves.codes(), self.details)
 
 
-@dataclass(frozen=True)
-class Shortlist:
-    """The pairs of a row and a query that must be measured, in the order of the rows."""
+class Shortlist(NamedTuple):
+    """The pairs of a row and a query that may be results, in the order of the rows."""
 
     positions: np.ndarray
     marks: np.ndarray
     queries: np.ndarray
+    low: np.ndarray  # a lower bound on each distance, or NaN for a bad row; exact if rows are held
+
+    @property
+    def has_bad_row(self) -> bool:
+        """Whether the search must fail. Then that row is the only one."""
+        return bool(np.isnan(self.low[:1]).any())
 
     def pairs(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pairs that have a row at one of `positions`, each with its index into those."""
@@ -102,10 +105,11 @@ class Shortlist:
 
 @dataclass(frozen=True)
 class Index:
-    """Segments of codes, the largest first. A mask says, by position, which rows a search sees."""
+    """Segments of codes, the largest first."""
 
     coder: Coder
     sizes: Sizes
+    held: np.dtype | None = None  # the type of the points, if it holds them
     segments: tuple[Segment, ...] = ()
 
     def __len__(self) -> int:
@@ -116,9 +120,30 @@ class Index:
         """Those of all its rows."""
         return np.concatenate([np.empty(0, int), *(segment.positions for segment in self.segments)])
 
+    @property
+    def has_bad_rows(self) -> bool:
+        """Whether a search may have to fail."""
+        return any(len(segment.bad) for segment in self.segments)
+
+    @property
+    def sketches(self) -> bool:
+        """Whether it keeps sketches. Codes that keep every coordinate are tight without."""
+        return self.held is None and self.coder.reduces
+
     def bytes_for(self, rows: int) -> int:
         """The memory that so many rows take."""
-        return rows * (4 * self.coder.width + self.coder.reduces * self.coder.d // 2 + ROW_BYTES)
+        details = 4 * sketch.words(self.coder.d) * self.sketches
+        details += 0 if self.held is None else self.held.itemsize * self.coder.d
+        return rows * (ROW_BYTES + 4 * self.coder.words + details)
+
+    def coded(
+        self, x: np.ndarray, positions: np.ndarray, marks: np.ndarray, bad: np.ndarray
+    ) -> Coded:
+        """Points, ready to be added."""
+        if self.sketches:
+            return Coded(positions, marks, bad, *sketch.sketched(self.coder, x))
+        details = np.empty((len(x), 0), np.float32) if self.held is None else x
+        return Coded(positions, marks, bad, self.coder(x), details)
 
     def adding(self, parts: Sequence[Coded], live: np.ndarray | None = None) -> "Index":
         """With more rows. A merge drops the rows whose positions are not marked in `live`."""
@@ -128,10 +153,10 @@ class Index:
         while segments and (littered or len(segments[-1].positions) < RATIO * count):
             parts.insert(0, old := segments.pop().coded())
             count += len(old.positions)
-        if parts:
-            rows = Coded.joined(parts) if len(parts) > 1 else parts[0]
-            rows = rows if live is None else rows.where(_seen(live, rows.positions))
-            segments += [Segment.of(rows, self.sizes)] if len(rows.positions) else []
+        if live is not None:
+            parts = [part.where(_seen(live, part.positions)) for part in parts]
+        if any(len(part.positions) for part in parts):
+            segments.append(Segment.of(parts, self.coder.boxes, self.sizes))
         return replace(self, segments=tuple(segments))
 
     def moved_to(self, positions: np.ndarray, marks: np.ndarray) -> tuple["Index", np.ndarray]:
@@ -145,95 +170,62 @@ class Index:
         new = np.full(len(old), GONE)
         new[old_order[at[known]]] = positions[order[known]]
         cuts = np.cumsum([len(segment.positions) for segment in self.segments])
-        moved = (replace(s, positions=p) for s, p in zip(self.segments, np.split(new, cuts)))
+        moved = (s.at(p) for s, p in zip(self.segments, np.split(new, cuts)))
         return replace(self, segments=tuple(moved)), np.sort(positions[order[~known]])
 
     def mark_at(self, position: int) -> int | None:
-        """The mark of the row at `position`, if there is one."""
-        for segment in reversed(self.segments):
-            # Rows are mostly in order, and the last one is what callers ask for.
-            for part in (slice(-4_096, None), slice(None)):
-                if len(found := np.flatnonzero(segment.positions[part] == position)):
-                    return int(segment.marks[part][found[0]])
+        """The mark of the row at `position`, if there is one. It is quickest for the last rows."""
+        for last in (True, False):
+            for segment in reversed(self.segments):
+                slots = segment.last_slots if last else slice(None)
+                if len(found := np.flatnonzero(segment.positions[slots] == position)):
+                    return int(segment.marks[slots][found[0]])
         return None
 
-    def shortlist(self, scan: Scan, mask: np.ndarray | None) -> Shortlist | None:
-        """What `scan` must measure among the rows in `mask`; None if so much that a scan is faster.
-
-        Under `exclude` that holds only if no two rows on the list have one id.
-        """
+    def shortlist(self, scan: Scan, sieve: Sieve, most: int) -> Shortlist | None:
+        """What `scan` needs of the rows that pass the sieve; None if that is over `most` pairs."""
         for segment in self.segments:
-            bad = (
-                segment.bad
-                if mask is None
-                else segment.bad[_seen(mask, segment.positions[segment.bad])]
-            )
-            if len(bad):  # measuring it gives the error, with its id
-                return Shortlist(
-                    segment.positions[bad[:1]], segment.marks[bad[:1]], np.zeros(1, int)
-                )
-        codes, count = scan.coded(self.coder), scan.nearest.goal.depth
-        # Queries that are near each other visit the same leaves.
-        sets = groups(np.argsort(codes.values[:, 0]), count, len(self), self.sizes)
-        found = parallel(lambda group: list(self._candidates(scan, codes, group, mask)), sets)
-        if any(len(parts) < len(self.segments) for parts in found):
+            if bad := first_allowed(sieve, segment.positions[segment.bad]):
+                query, position = bad  # reading it gives the error, with its id
+                found = position, self.mark_at(position), query, np.nan
+                return Shortlist(*(np.array([v], t) for v, t in zip(found, "qQqd")))
+        sets = groups(np.arange(len(scan.x)), scan.goal.count, len(self), self.sizes)
+        share = most // len(sets)
+        lists = parallel(
+            lambda group: self._listed(scan, group, sieve.of_queries(group), share), sets
+        )
+        if not all(lists):
             return None
-        positions, marks, queries = map(
-            np.concatenate, zip(*(part for parts in found for part in parts))
+        columns = [np.concatenate(c) for c in zip(*(part for parts in lists for part in parts))]
+        order = np.argsort(columns[0])
+        return Shortlist(*(column[order] for column in columns))
+
+    def _listed(self, scan: Scan, group: np.ndarray, sieve: Sieve, most: int) -> list[Shortlist]:
+        """The pairs of some queries, in parts; none if they are too many."""
+        x, radius = scan.x[group], scan.nearest.radius
+        sweep = Sweep(
+            self.coder, self.coder.queries(x), radius[group], scan.goal.count, sieve, self.sizes
         )
-        order = np.argsort(positions)
-        return Shortlist(positions[order], marks[order], queries[order])
-
-    def _candidates(
-        self, scan: Scan, codes: Codes, group: np.ndarray, mask: np.ndarray | None
-    ) -> Iterator[tuple[Any, ...]]:
-        """For each segment, the positions, marks and queries of its pairs; nothing if too many."""
-        radius, count, mine = scan.nearest.radius, scan.nearest.goal.depth, codes.take(group)
-        limit, most = (
-            self.coder.limit(radius[group]),
-            max(len(self) // 4, 4 * len(group) * (count or 0)),
-        )
-        asked = (
-            QueryResiduals.of(self.coder, scan.queries[group], mine) if self.coder.reduces else None
-        )
-        share = 1 if mask is None else len(self) / (int(np.count_nonzero(mask)) or 1)
-        starts = np.cumsum([0, *(len(segment.positions) for segment in self.segments)])
-        kept = Hits(group[:0], group[:0], limit[:0], limit[:0])  # rows count through all segments
-        for segment, start in zip(self.segments, starts):
-
-            def keep(
-                hits: Hits, sketch: Sketch | None = segment.sketch, start: int = start
-            ) -> None:
-                nonlocal kept
-                hits = sketch.sharpen(hits, asked) if sketch and asked else hits
-                kept = tightened([kept, hits._replace(row=hits.row + start)], limit, count)
-
-            only = (
-                Filter() if mask is None else _Masked(segment, mask, 2 * (count or 0) * (share - 1))
-            )
-            for hits in sweep(segment.leaves, mine, limit, count, only, self.sizes):
-                in_two_steps(keep, hits, limit, count)
-                if len(kept.row) > most:
-                    return
-        radius[group] = np.minimum(radius[group], self.coder.radius(limit))
-        for segment, start, stop in zip(self.segments, starts, starts[1:]):
-            hits = kept.where((start <= kept.row) & (kept.row < stop))
-            yield (
-                segment.positions[hits.row - start],
-                segment.marks[hits.row - start],
-                group[hits.query],
-            )
-
-
-class _Masked(Filter):
-    """Allows the rows of a segment whose positions are marked in `mask`."""
-
-    def __init__(self, segment: Segment, mask: np.ndarray, refused: float) -> None:
-        self._positions, self._mask = segment.positions, mask
-        self.most_refused = max(int(refused), 0)  # an estimate is enough
-
-    def allows(self, query: np.ndarray, row: np.ndarray) -> np.ndarray:
-        return _seen(self._mask, self._positions[row])
+        sketched = sketch.SketchQueries.of(self.coder, x) if self.sketches else None
+        kept = [(self.segments[0], Hits(group[:0], group[:0], radius[:0], radius[:0]))]
+        added = 0
+        for segment in self.segments:
+            for hits in sweep.over(segment.leaves):
+                if sketched:
+                    hits = sweep.sharpened_by(segment.details, segment.leaves, sketched, hits)
+                elif self.held is not None:
+                    positions = segment.positions[hits.slot]
+                    hits = sweep.measured_by(segment.details, hits.slot, positions, x, hits)
+                kept.append((segment, hits))
+                if (added := added + len(hits.slot)) > most:
+                    kept, added = [(segment, sweep.within(hits)) for segment, hits in kept], 0
+                    if sum(len(hits.slot) for _, hits in kept) > most:
+                        return []
+        radius[group] = sweep.radius
+        left = ((segment, sweep.within(hits)) for segment, hits in kept)
+        return [
+            Shortlist(s.positions[h.slot], s.marks[h.slot], group[h.query], h.low) for s, h in left
+        ]
 
 
 def _seen(mask: np.ndarray, positions: np.ndarray) -> np.ndarray:

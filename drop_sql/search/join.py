@@ -7,194 +7,189 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from ..arithmetic import usable
+from ..errors import OverLimit
 from ..threads import cores, parallel, spans
 from .block import Block, piloted
-from .exclusion import Others, Zones
-from .leaves import Layout
+from .filters import answerable, is_among, sieve_of
+from .goal import Goal, Rule
+from .kernels.records import Sieve
 from .metric import Metric
-from .points import Points
+from .points import Mapped, Points
 from .progress import stage
+from .ranked import Ranked
 from .sizes import Sizes
-from .sweep import Filter, groups
-from .topk import Goal, Nearest, Neighbours, most_repeats, whole_ids
+from .sweep import groups
+from .topk import Nearest, Neighbours
 
 RESULT_BYTES = 128  # that a result takes while it is ranked, with its rivals and their copies
+ROOM = 2**32
+
+Pieces = Iterator[tuple[pa.Array, Neighbours]]
 
 
 def join(
     metric: Metric,
     parts: Sequence[Points],
-    queries: Sequence[Points] | None,
+    queries: Sequence[Points],
     goal: Goal,
-    *,
-    among: pa.Array | None = None,
-    room: int = 2**32,
-) -> Iterator[tuple[pa.Array, Neighbours]]:
+    radius: float = np.inf,
+    room: int = ROOM,
+) -> Pieces:
     """Yield the ids of some queries and their neighbours, piece by piece in the queries' order.
 
-    Without `queries`, each row is a query, and passes over itself and the ids that it excludes.
-    Only rows with an id in `among` can be neighbours. Working memory stays near `room` bytes: if
-    there are several `parts`, they are read one at a time, and as often as that takes.
+    Working memory stays near `room` bytes: if there are several `parts`, they are read one at a
+    time, and as often as that takes.
     """
     if not len(parts):
         return
-    plan = _Plan(metric, metric.sizes.within(room), goal, among, own=queries is None)
-    first = parts[0]
-    rows = len(parts) * len(first.x)
-    if goal.exclude is not None and goal.exclude >= plan.sizes.wide_exclude:
-        # Finding results one by one bounds every pair, and ranking measures all in their zones.
-        ranked = (goal.depth or 0) + plan.own * 2 * goal.exclude
-        plan = replace(
-            plan, stepwise=bool(goal.k) and 2 * metric.sizes.measure_cost * ranked > rows
-        )
-    count = max(min((goal.k if plan.stepwise else goal.depth) or rows, rows), 1)
-    whole = first if len(parts) == 1 else None
-    del first
-    resident: _Target | None = None
-    sources = queries if queries is not None else parts if whole is None else [whole]
-
-    for number in range(len(sources)):
-        asked = sources[number]
-        live = np.flatnonzero(usable(asked.x))
-        sets = groups(live, count, rows, plan.sizes, most=plan.sizes.piece // (4 * count))
-        if not sets:
-            continue
-        ahead = max(room // (2 * RESULT_BYTES * count * len(sets[0])), 1)
-        if whole is not None:
-            resident = resident or plan.target(whole, 0, asked, live, number, len(sources))
-            ahead = min(ahead, cores.get() * max(plan.sizes.piece // (count * len(sets[0])), 1))
-        for batch in spans(len(sets), ahead):
-            start = (number + batch.start / len(sets)) / len(sources)
-            stop = (number + batch.stop / len(sets)) / len(sources)
-            with stage(start, stop):
-                found = _answer(plan, parts, resident, asked, number, sets[batch])
-            for group in sets[batch]:
-                yield asked.ids.take(group), found.pop(0)
+    parts = [parts[0]] if len(parts) == 1 else parts
+    rows = len(parts) * max(len(parts[0]), 1)
+    plan = _Join(metric, metric.sizes.within(room), parts, goal, radius, rows, len(queries))
+    for number in range(len(queries)):
+        asked = queries[number]
+        left = answerable(goal, asked)
+        # How many rows lie within a radius shows only in the search, which starts again if need be.
+        each = min(goal.depth if not plan.stepwise else goal.k or 0, rows) or 8
+        while len(left):
+            sets = groups(left, each, rows, plan.sizes, most=plan.sizes.piece // (4 * each))
+            ahead = max(room // (2 * RESULT_BYTES * each * len(sets[0])), 1)
+            if len(parts) == 1:
+                ahead = min(ahead, cores.get() * max(plan.sizes.piece // (each * len(sets[0])), 1))
+            most = (
+                goal.most_held
+                if goal.k or each >= rows
+                else max(room // (RESULT_BYTES * ahead), 4 * each * len(sets[0]))
+            )
+            for batch in spans(len(sets), ahead):
+                some = np.concatenate(sets[batch])
+                try:
+                    with stage(
+                        *((number + at / len(asked)) / len(queries) for at in some[[0, -1]])
+                    ):
+                        found = plan.answer(asked, sets[batch], most)
+                except OverLimit:
+                    if most == goal.most_held:
+                        raise
+                    each = min(16 * each, rows)
+                    break
+                left = left[len(some) :]
+                for group in sets[batch]:
+                    yield asked.ids.take(group), found.pop(0)
         del asked
 
 
-@dataclass(frozen=True)
-class _Target:
-    """One part of the source, ready to be searched."""
+def self_join(
+    metric: Metric,
+    parts: Sequence[Points],
+    goal: Goal,
+    radius: float = np.inf,
+    room: int = ROOM,
+    among: pa.Array | None = None,
+) -> Pieces:
+    """`join` of each row with the others. Only rows with an id in `among` can be neighbours.
 
-    block: Block
-    part: int
-    rows: np.ndarray  # where each of the block's points stands in the part
-    count: int | None  # the nearest rows among which a query's results lie
-    refused: int  # the most rows that a query of a self-join passes over
+    A row passes over itself and the ids that it excludes. Without k, each pair comes once.
+    """
+    if goal.exclude is not None:
+        goal, queries = goal.adding(Rule.APART), Mapped(parts, lambda _, p: p.adding(p.ids))
+    elif goal.k or Rule.BEFORE in goal.rules:
+        goal = goal.adding(Rule.OTHER)
+        queries = Mapped(parts, lambda n, p: p.adding((n << 40) + np.arange(len(p))))
+    else:
+        goal, ranks = goal.adding(Rule.BEFORE), Ranked(parts).ranks
+        queries = Mapped(parts, lambda n, p: p.adding(-ranks[n]))
+    rows = (
+        queries
+        if among is None
+        else Mapped(queries, lambda _, p: p.take(np.flatnonzero(is_among(p.ids, among))))
+    )
+    return join(metric, rows, queries, goal, radius, room)
 
 
-@dataclass(frozen=True)
-class _Plan:
+@dataclass
+class _Join:
     """What all queries of a join have in common."""
 
     metric: Metric
     sizes: Sizes
+    parts: Sequence[Points]
     goal: Goal
-    among: pa.Array | None
-    own: bool  # the queries are the source's own rows
-    stepwise: bool = False  # each search finds one result, outside the zones of those before it
+    radius: float
+    rows: int
+    query_parts: int
+    _block: Block | None = None  # of the only part
+    _sieve: tuple[Points, Sieve] | None = None  # for that part and these queries
 
-    def target(
-        self, points: Points, part: int, asked: Points, live: np.ndarray, home: int, times: int = 1
-    ) -> _Target:
-        """Code a part for the queries `live` of the part `home`, and `times` as many in all."""
-        rows, exclude = np.arange(len(points.x)), self.goal.exclude
-        if self.among is not None:
-            import pyarrow.compute
+    @property
+    def stepwise(self) -> bool:
+        """Whether to find results one by one, each outside the zones of those before it.
 
-            rows = np.flatnonzero(pyarrow.compute.is_in(points.ids, self.among))
-        if self.stepwise:
-            rows = rows[np.argsort(whole_ids(points.ids)[rows], kind="stable")]
-        points = points.take(rows)
-        count, refused = self.goal.rows_needed(points.ids), int(self.own)
-        if self.own and exclude is not None:
-            refused = most_repeats(points.ids) * (2 * exclude + 1)
-        layout, need = Layout.BOXED, count and count + refused
-        if self.stepwise:
-            layout, need, count = Layout.ORDERED, None, 1
+        That bounds every pair k times, where ranking would measure all the rows in their zones.
+        """
+        goal, sizes = self.goal, self.sizes
+        wide = (goal.exclude or 0) >= sizes.wide_exclude and goal.one_per is None
+        return wide and 2 * sizes.measure_cost * (goal.depth - 1) > self.rows
+
+    def answer(self, asked: Points, sets: list[np.ndarray], most: int) -> list[Neighbours]:
+        """The neighbours of each set of queries, of which each may hold so many at `most`."""
+        if not self.stepwise:
+            return self._nearest(asked, sets, replace(self.goal, most_held=most))
+        goal, queries = replace(self.goal, k=1), asked.take(np.concatenate(sets))
+        cuts = np.cumsum([0, *map(len, sets)])
+        left = np.arange(len(queries))
+        steps: list[Neighbours] = []
+        while len(left) and len(steps) < (self.goal.k or 0):
+            some = groups(np.arange(len(left)), 1, self.rows, self.sizes)
+            found = self._nearest(queries, some, goal)
+            near = Neighbours.joined([n._replace(query=s[n.query]) for s, n in zip(some, found)])
+            goal, queries = goal.adding(Rule.APART), queries.take(near.query).adding(near.ids)
+            steps.append(near._replace(query=(left := left[near.query])))
+        near = Neighbours.joined(steps)
+        order = np.argsort(near.query, kind="stable")
+        each = map(near.take, np.split(order, np.searchsorted(near.query[order], cuts[1:-1])))
+        return [near._replace(query=near.query - first) for near, first in zip(each, cuts)]
+
+    def _nearest(self, asked: Points, sets: list[np.ndarray], goal: Goal) -> list[Neighbours]:
+        found = [Nearest(goal, np.full(len(group), self.radius)) for group in sets]
+        for number in range(len(self.parts)):
+            with stage(number / len(self.parts), (number + 1) / len(self.parts)):
+                self._search(self.parts[number], asked, list(zip(sets, found)), goal)
+        return parallel(Nearest.result, found)
+
+    def _search(
+        self, part: Points, asked: Points, work: list[tuple[np.ndarray, Nearest]], goal: Goal
+    ) -> None:
+        if not len(part):
+            return
+        # Each step has added a zone, which is tested on the ids.
+        zoned = part.adding(*[part.ids] * (len(goal.rules) - len(self.goal.rules)))
+        known = self._sieve and self._sieve[0] is asked and self._sieve[1]
+        sieve = known or sieve_of(goal, asked, zoned)
+
+        def search(block: Block, group: np.ndarray, nearest: Nearest) -> int:
+            x = asked.x[group].astype(np.float64)
+            return block.search(nearest, x, block.coder.queries(x), sieve.of_queries(group))
 
         def trial(block: Block, pilot: np.ndarray) -> int:
-            group = _Group(self, asked, home, live[pilot // times])
-            return group.search(_Target(block, part, rows, count, refused))
+            group = np.concatenate([group for group, _ in work])
+            group = group[pilot * len(group) // (pilot[-1] + 1)]
+            return search(block, group, Nearest(self.goal, np.full(len(group), self.radius)))
 
-        build = partial(Block, self.metric, self.sizes, points, layout=layout, need=need)
-        block = piloted(self.metric, len(rows), times * len(live), need or 0, build, trial)
-        return _Target(block, part, rows, count, refused)
-
-
-class _Group:
-    """Queries that are searched together, and what has been found for them."""
-
-    def __init__(self, plan: _Plan, asked: Points, home: int, rows: np.ndarray) -> None:
-        """The queries are the `rows` of `asked`, which is the part numbered `home`."""
-        self._plan, self._asked, self._home, self._rows = plan, asked, home, rows
-        self._goal = Goal(1) if plan.stepwise else plan.goal
-        self._nearest = Nearest(self._goal, np.full(len(rows), np.inf))
-        self._steps: list[Neighbours] = []
-        self._centres: list[np.ndarray] = []  # of each query's exclusion zones
-        if plan.own and plan.goal.exclude is not None:
-            self._centres.append(whole_ids(asked.ids.take(rows)))
-
-    def search(self, target: _Target, to_the_end: bool = False) -> int:
-        """Search one part for the current step, or `to_the_end`. Gives the pairs measured."""
-        plan, block, exclude = self._plan, target.block, self._plan.goal.exclude
-        if not len(target.rows):
-            return 0
-        queries = self._asked.x[self._rows]
-        codes, only = block.coder(queries), Filter()
-        if plan.stepwise:
-            only = Zones(block, codes, exclude or 0)
-            for centres in self._centres:
-                only.add(centres)
-        elif self._centres:
-            ids = whole_ids(block.points.ids)
-            only = Others(self._centres[0], ids, exclude or 0, target.refused)
-        elif plan.own and target.part == self._home:
-            only = Others(self._rows, target.rows, 0, 1)
-        measured = block.search(self._nearest, queries, codes, target.count, only)
-        while to_the_end and self.advance() and isinstance(only, Zones):
-            only.add(self._centres[-1])
-            measured += block.search(self._nearest, queries, codes, target.count, only)
-        return measured
-
-    def advance(self) -> bool:
-        """End a step, in which every part was searched. Gives whether another is needed."""
-        self._steps.append(found := self._nearest.result())
-        # A query that found nothing has no rows left, so its negative radius lets none in.
-        radius = np.full(len(self._rows), -1.0)
-        radius[found.query] = np.inf
-        self._nearest = Nearest(self._goal, radius)
-        if not self._plan.stepwise or not len(found.query) or len(self._steps) == self._plan.goal.k:
-            return False
-        self._centres.append(np.zeros(len(self._rows), np.int64))
-        self._centres[-1][found.query] = whole_ids(found.ids)
-        return True
-
-    def result(self) -> Neighbours:
-        """The neighbours of all steps, query by query."""
-        found, self._steps = Neighbours.joined(self._steps), []
-        return found.take(np.argsort(found.query, kind="stable")) if self._plan.stepwise else found
-
-
-def _answer(
-    plan: _Plan,
-    parts: Sequence[Points],
-    resident: _Target | None,
-    asked: Points,
-    home: int,
-    sets: list[np.ndarray],
-) -> list[Neighbours]:
-    """The neighbours of each set of queries, in the `resident` part or else in all `parts`."""
-    everyone = left = [_Group(plan, asked, home, rows) for rows in sets]
-    if resident:
-        parallel(partial(_Group.search, target=resident, to_the_end=True), everyone)
-    while left and not resident:
-        for number in range(len(parts)):
-            with stage(number / len(parts), (number + 1) / len(parts)):
-                target = plan.target(parts[number], number, asked, np.concatenate(sets), home)
-                parallel(partial(_Group.search, target=target), left)
-            del target  # before the next part is loaded
-        left = [group for group in left if group.advance()]
-    return [group.result() for group in everyone]
+        if not (block := self._block):
+            metric, kept = self.metric, len(self.parts) == 1
+            queries = len(asked) * self.query_parts if kept else sum(len(g) for g, _ in work)
+            plain = sieve._replace(
+                keys=sieve.keys[: len(sieve.keys) - len(zoned.keys) + len(part.keys)]
+            )
+            build = partial(
+                Block,
+                points=part,
+                goal=self.goal,
+                sieve=plain,
+                sizes=self.sizes,
+                boxed=Rule.SAME not in goal.rules,
+            )
+            block = piloted(metric.coders, len(part), queries, goal.count or 1, build, trial)
+        if len(self.parts) == 1:
+            self._block, self._sieve = block, (asked, sieve)
+        parallel(lambda each: search(block, *each), work)

@@ -2,84 +2,95 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..arithmetic import distances
+from .. import arguments
+from ..arithmetic import norms, squares
+from ..errors import BadArgument, keyword
 from ..model import Model
-from ..threads import pulse, spans
-from .bounds import Coder, FineBounds
-from .leaves import BOXED
+from ..preparation import Preparation
+from ..series import Series
+from .coders import Coders
+from .kernels.records import COSINE, EUCLIDEAN, HALF_SQUARE, IP, LEADING
 from .sizes import Sizes
 
-
-@dataclass
-class Effort:
-    """The work of a search so far, in pairs of a query and a row."""
-
-    pairs: int = 0  # all that brute force would have compared
-    measured: int = 0  # those whose exact distance was computed
-    needed: int = 0  # those that even good bounds would have left to be measured
+KINDS = {"euclidean": EUCLIDEAN, "cosine": COSINE, "ip": IP}
+_SIZES = Sizes()
 
 
+@dataclass(frozen=True)
 class Metric:
-    """Euclidean distance between prepared series or, unless `exact`, between their projections."""
+    """A distance between prepared series or, unless `exact`, between their projections."""
 
-    def __init__(self, model: Model, exact: bool = True, sizes: Sizes = Sizes()) -> None:  # noqa: B008
-        self.model, self.exact, self.sizes = model, exact, sizes
-        self.d = model.d if exact else model.k
+    model: Model
+    exact: bool = True
+    sizes: Sizes = _SIZES
+    name: str = "euclidean"
+
+    @classmethod
+    def checked(cls, model: Model, name: object, exact: object, sizes: Sizes = _SIZES) -> "Metric":
+        """A metric from a user's arguments."""
+        name = arguments.choice("metric", name, KINDS)
+        if not arguments.flag("exact", exact) and name == "ip":
+            inexact = keyword("exact", "false")
+            raise BadArgument(f"projections do not keep inner products; leave out {inexact}")
+        return cls(model, bool(exact), sizes, name)
+
+    @property
+    def kind(self) -> int:
+        """The number by which kernels know it."""
+        return HALF_SQUARE if self.name == "cosine" and not self.exact else KINDS[self.name]
+
+    @property
+    def d(self) -> int:
+        """The length of a point."""
+        return self.model.d if self.exact else self.model.k
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        """The model's, to which a series of zeros has a gap if a direction is needed."""
+        steps = self.model.preparation
+        return _Directed(**vars(steps)) if self.name == "cosine" else steps
 
     def points(self, prepared: np.ndarray) -> np.ndarray:
         """The points that stand for prepared series in a search."""
+        if self.kind == HALF_SQUARE:  # between unit vectors, |x − y|² / 2 is the cosine distance
+            prepared = prepared / norms(prepared)[:, None]
         return prepared if self.exact else self.model.reduce(prepared)
 
-    def distances(self, x: np.ndarray, i: np.ndarray, y: np.ndarray, j: np.ndarray) -> np.ndarray:
-        """The exact distance from each point `x[i]` to the point `y[j]` beside it."""
-        found = np.empty(len(i))
-        for part in spans(len(i), 2**23 // self.d):
-            pulse()
-            found[part] = distances(x, i[part], y, j[part])
-        return found
-
-    def fine_bounds(self, queries: np.ndarray, centre: np.ndarray) -> FineBounds:
-        """Bounds that tell apart the points near `centre`, which codes cannot."""
-        return FineBounds(queries, centre, self.full.scale)
+    def radius(self, name: str, value: Any) -> float:
+        """A user's argument, which must be a distance that this metric can give."""
+        if self.kind != IP:
+            return arguments.distance(name, value)
+        if not arguments.is_number(value):
+            raise arguments.refuse(name, "a number", value)
+        return float(value)
 
     @cached_property
-    def full(self) -> Coder:
-        """The coder that keeps every coordinate, which makes a search brute force."""
-        return self._coder(None)
-
-    @cached_property
-    def coder(self) -> Coder:
-        """The coder to try first. It is `full` where the basis is too wide to save much."""
-        model = self.model
+    def coders(self) -> Coders:
+        """Those that the model's basis gives."""
+        model, mean, spread = self.model, self.model.mean.astype(np.float64), self.model.spread
+        if self.name == "cosine":  # the same, roughly, for the series at length 1
+            length = float(np.hypot(norms(mean[None])[0], spread)) or 1.0
+            mean, spread = mean / length, spread / length
+        width = min(max(model.k, model.d // 4, 4 * LEADING), 192)
+        basis = model.weights[:width]
         if not self.exact:
-            return self._coder(np.eye(min(model.k, 96), model.k))
-        width = min(len(model.weights), max(model.k, model.d // 4, BOXED))
-        narrow = 2 * width <= model.d or self._boxes_prune or self.sizes.always_prune
-        return self._coder(model.weights[:width]) if narrow else self.full
+            mean, basis = np.zeros(model.k), np.eye(min(model.k, width), model.k)
+        return Coders(self.kind, mean, spread, basis, model.variance_ratio, self.sizes)
 
-    def coder_for(self, rows: int | None, queries: int, boxed: bool, effort: Effort) -> Coder:
-        """`coder` if pruning by the basis is clearly faster than brute force, and else `full`.
 
-        `rows` counts those to be projected, and is None if that cost is not in question. `boxed`
-        says that they will be sorted into leaves, and `effort` how well the basis has done so far.
-        """
-        if self.sizes.always_prune:
-            return self.coder
-        if effort.measured > effort.needed + effort.pairs / self.sizes.measure_cost:
-            return self.full
-        if rows is None:
-            return self.coder
-        width, visited = self.coder.width, 0.25 if boxed and self._boxes_prune else 1
-        cost = 2 * (rows + queries) * self.d * width + visited * rows * queries * width
-        return self.coder if cost < 0.8 * rows * queries * self.d else self.full
+class _Directed(Preparation):
+    """Prepares series whose direction alone counts."""
 
-    @property
-    def _boxes_prune(self) -> bool:
-        """Whether the coordinates that leaves are cut on hold most of the variance."""
-        return self.d <= BOXED or self.model.variance_ratio[:BOXED].sum() > 0.6
-
-    def _coder(self, basis: np.ndarray | None) -> Coder:
-        return Coder(self.model.origin if self.exact else None, self.model.spread, self.d, basis)
+    def unchecked(self, series: Series) -> np.ndarray:
+        x = super().unchecked(series)
+        with np.errstate(over="ignore", invalid="ignore"):
+            size = squares(x)
+            if len(extreme := np.flatnonzero((size < 1e-30) | (size > 1e30))):
+                # A power of two changes no cosine, and keeps its formula from overflowing.
+                x, most = x.copy(), np.abs(x[extreme]).max(axis=1, keepdims=True)
+                x[extreme] = np.where(most > 0, np.ldexp(x[extreme], -np.frexp(most)[1]), np.nan)
+        return x

@@ -4,21 +4,20 @@ import threading
 from functools import cache
 
 import numpy as np
-import pyarrow as pa
 
-from ..arithmetic import norms, usable
+from ..arithmetic import norms
 from .block import Block
-from .bounds import UNIT, Coder
-from .leaves import Layout
-from .metric import Effort, Metric
+from .coders import Effort
+from .codes import UNIT
+from .filters import allowed_pairs, answerable, sieve_of
+from .goal import Goal
+from .metric import Metric
 from .points import Points
-from .sweep import Filter
-from .topk import Goal, Nearest, Neighbours
+from .sweep import distances
+from .topk import Nearest, Neighbours
 
 FEW_QUERIES = 4  # for up to so many queries, coding the rows costs more than it saves
-MANY_QUERIES = (
-    4_096  # so many make a short batch worth its call, and a longer one slow to interrupt
-)
+MANY_QUERIES = 4_096  # so many make even a short batch worth its call
 
 
 class Scan:
@@ -28,60 +27,50 @@ class Scan:
     """
 
     def __init__(
-        self, metric: Metric, queries: np.ndarray, goal: Goal, radius: np.ndarray | None = None
+        self, metric: Metric, queries: Points, goal: Goal, radius: np.ndarray | None = None
     ) -> None:
         """`radius` holds the greatest distance for each query."""
-        self.metric, self._asked = metric, np.flatnonzero(usable(queries))
-        self.queries = points = queries[self._asked]
-        self._radius = np.full(len(points), np.inf) if radius is None else radius[self._asked]
-        self.coded = cache(lambda coder: coder(points))
-        self._goal, self._sizes, self._lock = goal, metric.sizes, threading.Lock()
+        self.metric, self.goal, self._asked = metric, goal, answerable(goal, queries)
+        self.queries = queries.take(self._asked)
+        self.x = x = np.ascontiguousarray(self.queries.x, np.float64)
+        self._radius = np.full(len(x), np.inf) if radius is None else radius[self._asked]
+        self._coded, self._lock = cache(lambda coder: coder.queries(x)), threading.Lock()
         self.restart()
 
     def restart(self) -> None:
         """Forget all rows so far."""
-        self.nearest = Nearest(self._goal, self._radius.copy())
+        self.nearest = Nearest(self.goal, self._radius.copy())
         self._rows = self._measured = 0
         self._waiting: list[Points] = []
 
-    def feed(self, x: np.ndarray, ids: pa.Array) -> None:
-        """Search a batch of the metric's points."""
-        count, asked = self.nearest.goal.rows_needed(ids), len(self.queries)
-        rows, sizes = np.arange(len(x)), self._sizes
-        if 0 < asked <= FEW_QUERIES and x.size * asked > sizes.few_numbers:
-            full = self.metric.full
-            rows = full.screen(x, self.coded(full), full.limit(self.nearest.radius), count)
-        if len(rows) * asked * x.shape[1] <= sizes.few_numbers or len(rows) <= 2 * (count or 0):
-            if len(rows) and asked:
-                query, at = np.divmod(np.arange(asked * len(rows)), len(rows))
-                self.measure(x, ids, query, rows[at])
-            return
-        if self.busy and self._coder(None, count or len(x), True).reduces:
-            self._gather([Points(x, ids)], sizes.gathered)
-        elif FEW_QUERIES < asked < MANY_QUERIES and x.size < sizes.short_batch:
-            self._gather([Points(x, ids)], 4 * sizes.short_batch)
+    def feed(self, rows: Points) -> None:
+        """Search a batch."""
+        asked, sizes = len(self.x), self.metric.sizes
+        if asked <= FEW_QUERIES or asked * rows.x.size <= sizes.few_numbers:
+            sieve = sieve_of(self.goal, self.queries, rows)
+            self.measure(rows, *allowed_pairs(sieve, np.arange(asked), np.arange(len(rows))))
+        elif asked < MANY_QUERIES and rows.x.size < sizes.short_batch:
+            self._gather([rows], 4 * sizes.short_batch)
         else:
-            self._search(Points(x, ids), count, boxed=False)
+            self._search(rows)
+
+    def measure(self, rows: Points, query: np.ndarray, row: np.ndarray) -> None:
+        """Feed each `query` only the `row` beside it, which must pass its filters."""
+        self.nearest.add(query, row, distances(self.metric.kind, rows.x, row, self.x, query), rows)
 
     def float32_radius(self) -> float | None:
-        """The radius of a single query, widened for a caller that measures rows in float32.
+        """The Euclidean radius of a single query, widened for a caller that measures in float32.
 
         No row beyond it can be a result. It is None while it is too large to be of use.
         """
-        query = self.queries[0]
-        size = float(norms(query[None])[0])
-        radius = (self.nearest.radius[0] + 2 * UNIT * size) * (1 + (len(query) + 8) * UNIT) + 1e-18
+        size, d = float(norms(self.x)[0]), self.x.shape[1]
+        radius = (self.nearest.radius[0] + 2 * UNIT * size) * (1 + (d + 8) * UNIT) + 1e-18
         return radius if radius < 1e18 else None  # past that, a row within radius could overflow
-
-    @property
-    def busy(self) -> bool:
-        """Whether there are so many queries that sorting the rows into leaves pays."""
-        return len(self.queries) * (self.metric.coder.width + 20) >= self._sizes.busy
 
     @property
     def wants(self) -> int:
         """The results that all queries together ask for, if that is known."""
-        return len(self.queries) * (self.nearest.goal.k or 0)
+        return len(self.x) * (self.goal.k or 0)
 
     def finished(self) -> Nearest:
         """`nearest`, once the rows that were still waiting are in it."""
@@ -93,35 +82,23 @@ class Scan:
         found = self.finished().result()
         return found._replace(query=self._asked[found.query])
 
-    def measure(self, x: np.ndarray, ids: pa.Array, query: np.ndarray, row: np.ndarray) -> None:
-        """Feed each `query` only the `row` of `x` beside it."""
-        with np.errstate(invalid="ignore", over="ignore"):
-            found = self.metric.distances(x, row, self.queries, query)
-        if len(odd := np.flatnonzero(np.isinf(found))):
-            found[odd[~usable(x[row[odd]])]] = np.nan
-        self.nearest.add(query, row, found, ids)
-
     def _gather(self, batches: list[Points], enough: int) -> None:
         with self._lock:
             self._waiting += batches
             if sum(batch.x.size for batch in self._waiting) < enough:
                 return
             batches, self._waiting = self._waiting, []
-        x = np.concatenate([batch.x for batch in batches]) if len(batches) > 1 else batches[0].x
-        ids = pa.concat_arrays([batch.ids for batch in batches])
-        self._search(Points(x, ids), self.nearest.goal.rows_needed(ids), boxed=self.busy)
+        self._search(Points.joined(batches))
 
-    def _coder(self, rows: int | None, count: int, boxed: bool) -> Coder:
-        # Early batches meet wide radii, so even good bounds leave many times `count` candidates.
-        asked = len(self.queries)
-        effort = Effort(asked * self._rows, self._measured, asked * 30 * count)
-        return self.metric.coder_for(rows, asked, boxed, effort)
-
-    def _search(self, points: Points, count: int | None, boxed: bool) -> None:
-        metric, rows = self.metric, len(points.x)
-        coder = self._coder(self._rows + rows, count or rows, boxed)
-        layout = Layout.BOXED if boxed else Layout.PLAIN
-        block = Block(metric, self._sizes, points, coder, layout, count)
-        measured = block.search(self.nearest, self.queries, self.coded(coder), count, Filter())
+    def _search(self, rows: Points) -> None:
+        metric, asked = self.metric, len(self.x)
+        # Early batches meet wide radii, so even good bounds leave many candidates.
+        effort = Effort(
+            asked * self._rows, self._measured, asked * 30 * (self.goal.count or len(rows))
+        )
+        coder = metric.coders.chosen(self._rows + len(rows), asked, effort)
+        sieve = sieve_of(self.goal, self.queries, rows)
+        block = Block(coder, rows, self.goal, sieve, metric.sizes)
+        measured = block.search(self.nearest, self.x, self._coded(coder), sieve)
         with self._lock:
-            self._measured, self._rows = self._measured + measured, self._rows + rows
+            self._measured, self._rows = self._measured + measured, self._rows + len(rows)

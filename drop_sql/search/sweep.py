@@ -1,206 +1,140 @@
 """Finding candidates: the pairs of a query and a row that the bounds cannot rule out."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from ..threads import cores, pulse, spans
-from .bounds import Codes
+from . import kernels
+from .codes import Asked, Coder
+from .filters import open_sieve
+from .kernels.records import CROWD, FACTS, LEADING, TEAM, Best, Hits, Sieve
 from .leaves import Leaves
 from .sizes import Sizes
+from .sketch import SketchQueries
+
+FOLDS = 16  # see `kernels.bound_boxes`
+MOST_GROUPS = 4_096  # a heap with more would take too long to look through for a row's group
 
 
-class Filter:
-    """Which rows count for which query. This one allows all; subclasses override `allows`.
+class Sweep:
+    """Some queries on their way through leaves. Their `radius` shrinks as they meet near rows."""
 
-    The other members only make a search faster.
-    """
+    def __init__(
+        self, coder: Coder, asked: Asked, radius: np.ndarray, count: int, sieve: Sieve, sizes: Sizes
+    ) -> None:
+        """Only the rows up to the `count`-th nearest are wanted or, with 0, all within `radius`."""
+        self._coder, self._sieve, self._sizes = coder, sieve, sizes
+        self._asked, self.radius = asked._replace(codes=asked.codes.copy()), radius.copy()
+        self._count = 0 if len(sieve.groups) and count > MOST_GROUPS else count
+        # A row is offered once by its code, and once more after a closer look.
+        self._by_code, self._by_look = (Best.empty(self._count, self.radius) for _ in range(2))
+        self.measured = 0
 
-    most_refused = 0  # rows that one query may be refused, beyond those that `mask` hides
+    def over(self, leaves: Leaves, closed: Iterable[np.ndarray] = ()) -> Iterator[Hits]:
+        """Yield all hits in bounded batches. A query skips a leaf that a mask in `closed` marks."""
+        coder, (codes, scales), sizes = self._coder, self._asked, self._sizes
+        due, ceilings = self._waves(leaves)
+        for mask in closed:
+            due[mask] = np.nan
+        room = (
+            min(len(codes) * (8 * self._count + 64), sizes.pending)
+            if self._count
+            else sizes.pending
+        )
+        most = min(room + CROWD * leaves.size, len(codes) * len(leaves.positions))
+        hits, held = Hits(*np.empty((2, most + 1), np.int64), *np.empty((2, most + 1))), 0
+        scratch = np.empty(CROWD + TEAM, np.int64), np.empty((TEAM, kernels.PANEL), np.float32)
+        rows = coder.kind, leaves.tiles, leaves.positions, leaves.size // kernels.PANEL, coder.facts
+        stride = sizes.stride // (len(codes) * leaves.size * (coder.width + 64)) + 1
+        for ceiling in ceilings:
+            leaf = 0
+            while leaf < len(leaves):
+                pulse()
+                stop = min(leaf + stride, len(leaves))
+                visits = codes, scales, due, ceiling, leaf, stop
+                leaf, held = kernels.sweep(
+                    *rows, *visits, self._sieve, self._by_code, hits, held, room, *scratch
+                )
+                if held and (leaf < stop or leaf == len(leaves)):
+                    yield self._likeliest_first(hits.take(slice(held)))
+                    held = 0
 
-    def allows(self, query: np.ndarray, row: np.ndarray) -> np.ndarray:
-        """Whether each pair counts. The two arrays of indices are broadcast together."""
-        return np.ones(np.broadcast_shapes(query.shape, row.shape), bool)
+    def measured_by(
+        self,
+        x: np.ndarray,
+        rows: np.ndarray,
+        positions: np.ndarray,
+        queries: np.ndarray,
+        hits: Hits,
+    ) -> Hits:
+        """The hits that may be results, with their distances to their `rows` of `x` as `low`."""
+        given = np.ascontiguousarray(x), rows, queries, positions, self._sieve, self._by_look
+        self.measured += kernels.measure(self._coder.kind, *given, hits)
+        return self.within(hits)
 
-    def leaf_bounds(self, leaves: Leaves, queries: Codes) -> np.ndarray | None:
-        """A new array of lower bounds for each query on the allowed rows of each leaf, if known."""
-        return leaves.bounds(queries)
+    def sharpened_by(
+        self, sketches: np.ndarray, leaves: Leaves, queries: SketchQueries, hits: Hits
+    ) -> Hits:
+        """The hits that may be results, with the lower bounds of the sketches in their slots."""
+        rows = self._coder.kind, leaves.tiles, leaves.positions, self._coder.facts, sketches
+        kernels.sharpen(*rows, *queries, self._sieve, self._by_look, hits)
+        return self.within(hits)
 
-    def mask(self, tile: np.ndarray, leaf: np.ndarray, query: np.ndarray) -> None:
-        """Hide refused rows by infinity, in the bounds of each `query` on the `leaf` beside it."""
+    def within(self, hits: Hits) -> Hits:
+        """The hits that are not beyond their query's radius."""
+        return hits.take(np.flatnonzero(hits.low <= self.radius[hits.query]))
 
-    def thinned(self, queries: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`rows`, without some that cannot be a result of any of these queries.
+    def _waves(self, leaves: Leaves) -> tuple[np.ndarray, list[np.ndarray]]:
+        """A bound for each leaf and query, and each query's ceiling on it in each wave.
 
-        The second array gives each a row that beats it wherever both are allowed, or else -1.
+        Near leaves go first, as the radius that they leave rules out far ones.
         """
-        return rows, np.full(len(rows), -1)
+        codes = self._asked.codes
+        due, last = (
+            np.zeros((len(leaves), len(codes)), np.float32),
+            np.full(len(codes), np.inf, np.float32),
+        )
+        if leaves.boxes is None:
+            return due, [last]
+        nearest = np.full((FOLDS, len(codes)), np.inf, np.float32)
+        leading = np.ascontiguousarray(codes[:, FACTS : FACTS + LEADING].T / np.float32(-2))
+        kernels.bound_boxes(leaves.boxes, leading, due, nearest)
+        nearest.sort(axis=0)
+        early = [nearest[rank] for rank in (0, FOLDS // 2) if len(leaves) > 4 * (rank + 1)]
+        return due, [*early, last] if self._count else [last]
+
+    def _likeliest_first(self, hits: Hits) -> Hits:
+        """A closer look at those with the least upper bounds lowers the radius for the rest."""
+        near = ~(hits.low > self.radius[hits.query])
+        first = near & (hits.high <= self._by_code.bounds[hits.query, 0]) if self._count else near
+        return hits.take(np.append(np.flatnonzero(first), np.flatnonzero(near > first)))
 
 
-class Hits(NamedTuple):
-    """Candidates, with bounds on their distances."""
-
-    query: np.ndarray
-    row: np.ndarray
-    low: np.ndarray  # bounds on the squared, scaled distance
-    high: np.ndarray
-
-    def where(self, kept: np.ndarray) -> "Hits":
-        """The hits that the mask `kept` marks."""
-        index = np.flatnonzero(kept)
-        return Hits(*(column.take(index) for column in self))
-
-
-def sweep(
-    leaves: Leaves,
-    queries: Codes,
-    limit: np.ndarray,
-    count: int | None,
-    only: Filter,
-    sizes: Sizes,
-    most: int | None = None,
-) -> Iterator[Hits]:
-    """Yield all hits whose lower bound is below their query's `limit`, in bounded batches.
-
-    If only the nearest `count` rows matter, `limit` is lowered in place as upper bounds show that
-    so many lie within it. The caller may lower it too between batches, and to minus infinity to
-    take a query out. A batch ends early once it holds `most` hits for each query.
-    """
-    weights, room = queries.as_queries(), min(sizes.pending, len(limit) * (most or sizes.pending))
-    for leaf, query in _waves(leaves, queries, limit, count, only):
-        pending: list[Hits] = []
-        held = 0
-        for part in spans(len(leaf), sizes.tile // leaves.size):
-            pulse()
-            if len(live := part.start + np.flatnonzero(limit[query[part]] > -np.inf)):
-                hits = _hits(leaves, leaf[live], query[live], queries, weights, limit, count, only)
-                pending.append(hits)
-                held += len(hits.row)
-            if held > room or (held and part.stop == len(leaf)):
-                yield tightened(pending, limit, count)
-                pending, held = [], 0
-
-
-def candidate_rows(leaves: Leaves, queries: Codes, limit: np.ndarray, sizes: Sizes) -> np.ndarray:
-    """The rows that are candidates for any of the queries."""
-    found, weights = np.zeros(leaves.rows.shape, bool), queries.as_queries()
-    room = (limit - queries.values[:, -1])[:, None]
-    for some in spans(len(limit), sizes.tile // leaves.size):
-        for part in spans(len(found), sizes.tile // (leaves.size * (some.stop - some.start))):
-            pulse()
-            found[part] |= (weights[some] @ leaves.tiles[part] < room[some]).any(axis=1)
-    return leaves.rows[found]
+def distances(
+    kind: int, x: np.ndarray, rows: np.ndarray, queries: np.ndarray, query: np.ndarray
+) -> np.ndarray:
+    """The exact distance from each of the `rows` of `x` to the `query` beside it; NaN for NULL."""
+    found, x = np.full(len(rows), -np.inf), np.ascontiguousarray(x)
+    sieve, best = open_sieve(0), Best.empty(0, np.full(len(queries), np.inf))
+    for part in spans(len(rows), 2**24 // x.shape[1]):
+        pulse()
+        hits = Hits(query[part], rows[part], found[part], found[part])
+        kernels.measure(kind, x, hits.slot, queries, hits.slot, sieve, best, hits)
+    return found
 
 
 def groups(
-    queries: np.ndarray, count: int | None, rows: int, sizes: Sizes, most: int = 2**31
+    queries: np.ndarray, count: int, rows: int, sizes: Sizes, most: int = 2**31
 ) -> list[np.ndarray]:
     """Cut queries into equal sets of at `most` so many, to be swept together.
 
     There are sets for every core, and each has room for `count` hits of each query.
     """
-    size = sizes.group * min(max(2**17 // max(rows, 1), 1), 8)
-    size = max(min(size, most, sizes.pending // (4 * (count or 1))), 1)
+    size = sizes.group * min(max(2**17 // max(rows, 1), 1), 4)
+    bounds = 8 * sizes.pending * sizes.leaf // max(rows, 1)  # one for each leaf
+    size = max(min(size, most, bounds, sizes.pending // (4 * (count or 1))), 1)
     if len(queries) > 16:
         rounds = -(-len(queries) // (cores.get() * size))
         size = -(-len(queries) // (cores.get() * rounds))
     return [queries[part] for part in spans(len(queries), size)]
-
-
-def in_two_steps(
-    examine: Callable[[Hits], None], hits: Hits, limit: np.ndarray, count: int | None
-) -> None:
-    """Examine each query's likeliest hits first, as that lowers `limit` for the others."""
-    if count and len(hits.row) > 2 * count * len(limit) + 200:
-        likeliest = hits.low <= kth(hits.query, hits.low, count, len(limit))[hits.query]
-        examine(hits.where(likeliest))
-        hits = hits.where(~likeliest & (hits.low < limit[hits.query]))
-    examine(hits)
-
-
-def kth(query: np.ndarray, values: np.ndarray, count: int, queries: int) -> np.ndarray:
-    """Each query's `count`-th smallest value, but at least 0; infinity if it has fewer."""
-    # Floats from 0 up sort as their bits do, so one integer sort orders by query, then value.
-    packed = (query << 32) | (np.maximum(values, 0) + np.float32(0)).view(np.uint32)
-    packed.sort()
-    sizes = np.bincount(query, minlength=queries)
-    found, enough = np.full(queries, np.inf, np.float32), sizes >= count
-    at = (sizes.cumsum() - sizes)[enough] + count - 1
-    found[enough] = packed[at].astype(np.uint32).view(np.float32)
-    return found
-
-
-def _waves(
-    leaves: Leaves, queries: Codes, limit: np.ndarray, count: int | None, only: Filter
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """(leaf, query) pairs to visit. Near leaves go first, as their limits rule out far ones."""
-    bounds, total = only.leaf_bounds(leaves, queries), len(leaves.tiles)
-    if bounds is None:
-        bounds, count = np.full((len(limit), total), -np.inf, np.float32), None
-    if count:
-        nearest, first = np.sort(bounds, axis=1), -(-2 * (count + only.most_refused) // leaves.size)
-        for rank in (rank for rank in (first, 8 * first) if 2 * rank < total):
-            visit = (bounds <= nearest[:, rank - 1, None]) & (bounds < limit[:, None])
-            bounds[visit] = np.inf
-            yield np.divmod(np.flatnonzero(visit.T), len(limit))
-    yield np.divmod(np.flatnonzero((bounds < limit[:, None]).T), len(limit))
-
-
-def _hits(
-    leaves: Leaves,
-    leaf: np.ndarray,
-    query: np.ndarray,
-    queries: Codes,
-    weights: np.ndarray,
-    limit: np.ndarray,
-    count: int | None,
-    only: Filter,
-) -> Hits:
-    """Compare each `query` with all rows of the `leaf` beside it."""
-    tile, asked = np.empty((len(leaf), leaves.size), np.float32), weights.take(query, axis=0)
-    cuts = [0, *(np.flatnonzero(leaf[1:] != leaf[:-1]) + 1).tolist(), len(leaf)]
-    for start, stop, at in zip(cuts, cuts[1:], leaf[cuts[:-1]].tolist()):
-        np.matmul(asked[start:stop], leaves.tiles[at], out=tile[start:stop])
-    only.mask(tile, leaf, query)
-    own, slack = queries.values[query, -1], queries.slack[query]
-    residual, offset = 4 * queries.values[query, -2], (leaf - np.arange(len(leaf))) * leaves.size
-
-    def hits_at(near: np.ndarray) -> Hits:
-        flat = np.flatnonzero(near)
-        pair = flat // leaves.size
-        place = flat + offset.take(pair)
-        asking, row = query.take(pair), leaves.rows.take(place)
-        if type(only) is not Filter:
-            kept = np.flatnonzero(only.allows(asking, row))
-            flat, pair, place, asking, row = (
-                a.take(kept) for a in (flat, pair, place, asking, row)
-            )
-        low = tile.take(flat) + own.take(pair)
-        high = low + residual.take(pair) * leaves.residual.take(place)
-        return Hits(asking, row, low, high + slack.take(pair) + leaves.slack.take(place))
-
-    near = tile < (limit[query] - own)[:, None]
-    if count and 4 * (rank := count + only.most_refused) * len(leaf) < np.count_nonzero(near):
-        # The limits are too loose: lower them by each query's likeliest few, and look again.
-        tightened([hits_at(tile <= _at_least(tile, rank)[:, None])], limit, count)
-        near = tile < (limit[query] - own)[:, None]
-    return hits_at(near)
-
-
-def _at_least(tile: np.ndarray, rank: int) -> np.ndarray:
-    """For each row, a value that `rank` of its entries, and few more, do not exceed."""
-    if rank == 1:
-        return tile.min(axis=1)
-    folds = max(min(tile.shape[1] // (8 * rank), 16), 1)
-    width = tile.shape[1] // folds  # taking minima first is far cheaper than selecting among all
-    minima = tile[:, : folds * width].reshape(len(tile), folds, width).min(axis=1)
-    return np.partition(minima, rank - 1)[:, rank - 1]
-
-
-def tightened(pending: list[Hits], limit: np.ndarray, count: int | None) -> Hits:
-    """Lower `limit` by the upper bounds, and keep the hits that are still below it."""
-    hits = Hits(*map(np.concatenate, zip(*pending))) if len(pending) > 1 else pending[0]
-    if count and len(hits.row) >= count:
-        np.minimum(limit, kth(hits.query, hits.high, count, len(limit)), out=limit)
-    return hits.where(hits.low < limit[hits.query])

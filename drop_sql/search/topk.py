@@ -1,46 +1,14 @@
 """The best rows found so far for some queries, in (distance, id) order."""
 
 import threading
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from .. import arguments, limits
-from ..errors import BadArgument
-
-
-@dataclass(frozen=True)
-class Goal:
-    """What a search is to find for each query."""
-
-    k: int | None = None  # None: all rows within radius
-    exclude: int | None = None  # a row within so many ids of a nearer result is passed over
-    most_held: int = limits.PAIRS  # neighbours of all queries together
-
-    def require_room(self, pairs: int) -> None:
-        """Refuse a search that would hold too many neighbours at once."""
-        remedy = "lower k, exclude or radius, send fewer queries at a time, or allow more memory"
-        limits.require("the number of neighbours to hold", pairs, self.most_held, remedy)
-
-    @classmethod
-    def checked(cls, k: object, exclude: object = None) -> "Goal":
-        """A goal from a user's arguments, which are checked."""
-        if exclude is not None:
-            exclude = arguments.whole("exclude", exclude, 0, 2**40)
-        return cls(arguments.whole("k", k, 1, limits.NEIGHBOURS), exclude)
-
-    @property
-    def depth(self) -> int | None:
-        """The results lie among this many nearest ids, as each passes over 2 × exclude at most."""
-        return self.k and (self.k - 1) * (2 * (self.exclude or 0) + 1) + 1
-
-    def rows_needed(self, ids: pa.Array) -> int | None:
-        """`depth` in rows, of which several may have one id."""
-        if self.exclude is None or not self.depth:
-            return self.depth
-        return self.depth * most_repeats(ids)
+from .filters import groups_of, id_order, numbered, whole_ids
+from .goal import Goal
+from .points import Points
 
 
 class Neighbours(NamedTuple):
@@ -49,10 +17,12 @@ class Neighbours(NamedTuple):
     query: np.ndarray
     ids: pa.Array
     distance: np.ndarray
+    values: pa.Array | None = None  # each row's key for `one_per`
 
     def take(self, index: np.ndarray) -> "Neighbours":
         """The pairs at these indices."""
-        return Neighbours(self.query[index], self.ids.take(index), self.distance[index])
+        values = None if self.values is None else self.values.take(index)
+        return Neighbours(self.query[index], self.ids.take(index), self.distance[index], values)
 
     @property
     def rank(self) -> np.ndarray:
@@ -67,8 +37,9 @@ class Neighbours(NamedTuple):
             return parts[0]
         if not (parts := [part for part in parts if len(part.query)]):
             return cls(np.empty(0, int), pa.array([], pa.int64()), np.empty(0))
-        query, ids, distance = zip(*parts)
-        return cls(np.concatenate(query), pa.concat_arrays(ids), np.concatenate(distance))
+        query, ids, distance, values = zip(*parts)
+        joined = None if values[0] is None else pa.concat_arrays(values)
+        return cls(np.concatenate(query), pa.concat_arrays(ids), np.concatenate(distance), joined)
 
 
 class Nearest:
@@ -84,14 +55,18 @@ class Nearest:
         self._kept = self._added = 0
         self._lock = threading.RLock()
 
-    def add(self, query: np.ndarray, row: np.ndarray, distance: np.ndarray, ids: pa.Array) -> None:
-        """Offer each `query` the `row` beside it, which indexes `ids`. Offer no pair twice."""
-        near = np.flatnonzero(distance <= self.radius[query])
-        if not len(near):
-            return
+    def add(self, query: np.ndarray, row: np.ndarray, distance: np.ndarray, rows: Points) -> None:
+        """Offer each `query` the `row` of `rows` beside it. Offer no pair twice."""
+        if len(near := np.flatnonzero(distance <= self.radius[query])):
+            row, key = row[near], self.goal.one_per
+            values = None if key is None else rows.keys[key].take(row)
+            self.merge(Neighbours(query[near], rows.ids.take(row), distance[near], values))
+
+    def merge(self, found: Neighbours) -> None:
+        """Offer pairs that have been found already."""
         with self._lock:
-            self._parts.append(Neighbours(query[near], ids.take(row[near]), distance[near]))
-            self._added += len(near)
+            self._parts.append(found)
+            self._added += len(found.query)
             self.goal.require_room(self._kept + (0 if self.goal.k else self._added))
             if self.goal.k and self._added > self._kept // 2:  # so that sorting stays linear
                 self.trim()
@@ -103,42 +78,28 @@ class Nearest:
             if not self._added:
                 return found
             found = _ordered(found, len(self.radius))
-            if self.goal.exclude is not None:
-                found = _first_of_each_id(found)
-            if depth := self.goal.depth:
-                rank = found.rank
-                self.radius[found.query[rank == depth]] = found.distance[rank == depth]
-                found = found.take(np.flatnonzero(rank <= depth))
+            if count := self.goal.count:
+                apart = np.ones(len(found.query), bool)  # from all nearer rows, in every group
+                for groups in groups_of(self.goal, found.ids, found.values):
+                    apart &= _is_first(found.query, groups)
+                earlier = np.cumsum(apart) - apart
+                earlier -= earlier[np.arange(len(apart)) + 1 - found.rank]
+                last = apart & (earlier == count - 1)
+                self.radius[found.query[last]] = found.distance[last]
+                kept = (earlier < count) & (apart | (self.goal.exclude is not None))
+                found = found.take(np.flatnonzero(kept))
             self._parts, self._kept, self._added = [found], len(found.query), 0
             return found
 
     def result(self) -> Neighbours:
         """The results, ordered by query, distance and id."""
-        found, (k, exclude) = self.trim(), (self.goal.k, self.goal.exclude)
-        return _spaced(found, k, exclude) if k and exclude else found
+        found, k, exclude = self.trim(), self.goal.k, self.goal.exclude
+        return _spaced(found, k, exclude) if k and exclude is not None else found
 
 
-def whole_ids(ids: pa.Array) -> np.ndarray:
-    """The ids as integers, which `exclude` needs them to be."""
-    if not pa.types.is_integer(ids.type) or ids.null_count:
-        raise BadArgument(
-            "exclude counts ids, so they must be whole numbers within 64 bits, not NULL"
-        )
-    return ids.to_numpy()
-
-
-def most_repeats(ids: pa.Array) -> int:
-    """The most rows that have one id."""
-    return int(np.unique(whole_ids(ids), return_counts=True)[1].max()) if len(ids) else 1
-
-
-def id_order(ids: pa.Array) -> np.ndarray:
-    """Numbers that sort as the ids do, with NULL last."""
-    if pa.types.is_integer(ids.type) and not ids.null_count:
-        return ids.to_numpy()
-    import pyarrow.compute
-
-    return pyarrow.compute.rank(ids, tiebreaker="min").to_numpy().astype(np.int64)
+def apart(a: np.ndarray, b: np.ndarray, exclude: int) -> np.ndarray:
+    """Whether ids differ by more than `exclude`; unsigned, as the gap can overflow int64."""
+    return (np.maximum(a, b) - np.minimum(a, b)).view(np.uint64) > exclude
 
 
 def _ordered(found: Neighbours, queries: int) -> Neighbours:
@@ -150,29 +111,24 @@ def _ordered(found: Neighbours, queries: int) -> Neighbours:
         tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
         run = np.append(True, ~same).cumsum()[tied]
         order[tied] = order[tied][np.lexsort((id_order(found.ids.take(order[tied])), run))]
-    return Neighbours(query, found.ids.take(order), distance)
+    return found.take(order)
 
 
-def _first_of_each_id(found: Neighbours) -> Neighbours:
-    """Keep each id's nearest row. Under `exclude`, its other rows can never be results."""
-    ids = whole_ids(found.ids)
-    order = np.argsort(ids, kind="stable")
-    again = (np.diff(ids[order]) == 0) & (np.diff(found.query[order]) == 0)
-    return found.take(np.sort(order[np.append(True, ~again)])) if again.any() else found
+def _is_first(query: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For pairs in order, whether each is its query's first with a row of that group."""
+    order, first = np.argsort(groups, kind="stable"), np.ones(len(query), bool)
+    first[order[1:]] = (np.diff(groups[order]) != 0) | (np.diff(query[order]) != 0)
+    return first
 
 
 def _spaced(found: Neighbours, k: int, exclude: int) -> Neighbours:
-    """Take each query's nearest row, pass over those close to its id, and repeat."""
+    """Take each query's nearest row, pass over those that it rules out, and repeat."""
     chosen: list[np.ndarray] = []
-    left = np.arange(len(found.query))
-    ids = whole_ids(found.ids)
+    left, ids = np.arange(len(found.query)), whole_ids(found.ids)
+    values = left if found.values is None else numbered(found.values, nulls_equal=False)[0]
     while len(left) and len(chosen) < k:
         first = np.append(True, np.diff(found.query[left]) != 0)
         chosen.append(left[first])
-        left = left[apart(ids[left], ids[chosen[-1]][first.cumsum() - 1], exclude)]
+        winner = chosen[-1][first.cumsum() - 1]
+        left = left[apart(ids[left], ids[winner], exclude) & (values[left] != values[winner])]
     return found.take(np.sort(np.concatenate(chosen))) if chosen else found
-
-
-def apart(a: np.ndarray, b: np.ndarray, exclude: int) -> np.ndarray:
-    """Whether ids differ by more than `exclude`; unsigned, as the gap can overflow int64."""
-    return (np.maximum(a, b) - np.minimum(a, b)).view(np.uint64) > exclude

@@ -55,10 +55,16 @@ def table_name(origin: Origin) -> str:
     return ".".join(_quoted(part) for part in parts if part is not None)
 
 
-def select_series(frame: DataFrame, series: str, id: str | None) -> DataFrame:
-    """The frame's series and id columns, renamed to `series` and `id`."""
-    ids: Column = sf.lit(None).cast("bigint") if id is None else sf.col(_quoted(id))
-    return frame.select(ids.alias("id"), sf.col(_quoted(series)).alias("series"))
+def select_series(frame: DataFrame, series: str, id: str | None, *keys: Column) -> DataFrame:
+    """The frame's id and series columns, renamed to `id` and `series`, and then the `keys`."""
+    ids = sf.lit(None).cast("bigint") if id is None else column(id)
+    named = (key.alias(f"key_{n}") for n, key in enumerate(keys))
+    return frame.select(ids.alias("id"), column(series).alias("series"), *named)
+
+
+def column(name: str) -> Column:
+    """The column of exactly this name, which may have dots in it."""
+    return sf.col(_quoted(name))
 
 
 def batch(rows: pa.RecordBatch | pa.Table, positions: np.ndarray | None = None) -> Batch:

@@ -5,29 +5,28 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import product
 
 import naive
 import numpy as np
 import pyarrow as pa
 import pytest
+from helpers import walks
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 from tiny import KINDS, ROWS, TINY, awkward
 
 import drop_sql
 from drop_sql import threads
+from drop_sql.search import kernels
 from drop_sql.search.dbscan import NOISE, dbscan
-from drop_sql.search.join import join
-from drop_sql.search.leaves import Leaves
+from drop_sql.search.goal import Goal
+from drop_sql.search.join import join, self_join
 from drop_sql.search.metric import Metric
 from drop_sql.search.points import Points
 from drop_sql.search.scan import Scan
-from drop_sql.search.sizes import Sizes
-from drop_sql.search.topk import Goal
 
 IDS = np.random.default_rng(2).permutation(ROWS)
-SMALL = replace(TINY, group=128, tile=2**16, pending=2**15, piece=2**13)  # for self-joins
+SMALL = replace(TINY, group=128, pending=2**15, piece=2**13)  # for self-joins
 
 
 @pytest.fixture(autouse=True)
@@ -38,12 +37,12 @@ def one_core():
     threads.cores.reset(token)
 
 
-class Counting(Metric):
-    measured = 0
-
-    def distances(self, x, i, y, j):
-        self.measured += len(i)
-        return super().distances(x, i, y, j)
+@pytest.fixture
+def measured(monkeypatch):
+    """The number of pairs that each call of the kernel measures."""
+    counts, measure = [], kernels.measure
+    monkeypatch.setattr(kernels, "measure", lambda *a: counts.append(measure(*a)) or counts[-1])
+    return counts
 
 
 class Loaded(Sequence):
@@ -85,9 +84,9 @@ def test_scan_and_join_equal_brute_force(kind, exclude):
     queries = np.vstack([stored, (3 * stored + stored[::-1]) / 4])
     asked, ids = Points(queries, pa.array(range(8))), pa.array(IDS)
     metric = Metric(model, sizes=TINY)
-    scan = Scan(metric, queries, goal)
+    scan = Scan(metric, asked, goal)
     for batch in threads.spans(ROWS, 700):
-        scan.feed(x[batch], ids[batch])
+        scan.feed(Points(x[batch], ids[batch]))
     answers = [[(asked.ids, scan.result())], join(metric, Loaded(x, IDS, 3), [asked], goal)]
     unpruned = Metric(model, sizes=replace(TINY, always_prune=False))
     answers += [join(each, [Points(x, ids)], [asked], goal) for each in (metric, unpruned)]
@@ -103,7 +102,7 @@ def test_a_self_join_equals_brute_force(kind, exclude, count):
     x, model = fitted(kind)
     x, ids = x[:600], IDS[IDS < 600]
     parts = Loaded(x, ids, count)
-    found = by_query(join(Metric(model, sizes=SMALL), parts, None, Goal(4, exclude)))
+    found = by_query(self_join(Metric(model, sizes=SMALL), parts, Goal(4, exclude)))
     assert list(found) == ids[np.isfinite(x).all(axis=1)].tolist() and parts.most <= 2
     for row in range(1, 600, 33):
         naive.assert_same(found[ids[row]], naive.knn(x, ids, x[row], 4, exclude, own=row))
@@ -115,9 +114,7 @@ def test_among_with_repeated_and_extreme_ids(exclude, lowest):
     x, model = fitted("ties")
     x, ids = x[:400], np.arange(400) // 2 + lowest
     parts, members = Loaded(x, ids, 4), ids[:250:4]
-    pieces = join(
-        Metric(model, sizes=SMALL), parts, None, Goal(3, exclude), among=pa.array(members)
-    )
+    pieces = self_join(Metric(model, sizes=SMALL), parts, Goal(3, exclude), among=pa.array(members))
     found, hidden = by_query(pieces), np.where(np.isin(ids, members)[:, None], x, np.nan)
     for row in range(0, 400, 38):
         expected = [naive.knn(hidden, ids.tolist(), x[r], 3, exclude, r) for r in (row, row + 1)]
@@ -128,50 +125,52 @@ def test_nothing_to_search():
     x, model = fitted("walks")
     metric, ids = Metric(model), pa.array(IDS)
     for parts in ([], [Points(x[:0], ids[:0])], [Points(x[:5] * np.nan, ids[:5])]):
-        for queries in (None, [], [Points(x, ids)]):
-            for goal in (Goal(3), Goal(3, 100)):
+        for goal in (Goal(), Goal(3), Goal(3, 100)):
+            assert not by_query(self_join(metric, parts, goal))
+            for queries in ([], [Points(x, ids)]):
                 assert not by_query(join(metric, parts, queries, goal))
         assert [len(column) for column in dbscan(metric, parts, 1.0, 2)] == [0, 0, 0]
 
 
-def test_a_join_streams_within_its_room():
+@pytest.mark.parametrize(("k", "pairs"), [(400, 400 * ROWS), (None, ROWS * (ROWS - 1) // 2)])
+def test_a_join_streams_within_its_room(k, pairs):
     x, model = fitted("walks")
+    kernels.load()
     tracemalloc.start()
-    pieces = join(Metric(model), [Points(x, pa.array(IDS))], None, Goal(400), room=2**23)
+    pieces = self_join(Metric(model), [Points(x, pa.array(IDS))], Goal(k), room=2**23)
     sizes = [len(found.query) for _, found in pieces]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert sum(sizes) == 400 * ROWS and max(sizes) <= 2**18 and peak < 2**23
+    assert sum(sizes) == pairs and max(sizes) <= 2**18 and peak < 2**23
 
 
 def test_results_and_progress_on_several_threads():
     x, model = fitted("near-copies")
     metric, parts, shares = Metric(model, sizes=SMALL), Loaded(x[:900], IDS[:900], 2), []
-    expected = by_query(join(metric, parts, None, Goal(3))), dbscan(metric, parts, 9.0, 4)[1]
+    expected = by_query(self_join(metric, parts, Goal(3))), dbscan(metric, parts, 9.0, 4)[1]
     threads.cores.set(3)
     token = threads.watcher.set(shares.append)
-    assert by_query(join(metric, parts, None, Goal(3))) == expected[0]
+    assert by_query(self_join(metric, parts, Goal(3))) == expected[0]
     threads.watcher.reset(token)
     assert 0.5 < max(share or 0 for share in shares) <= 1
     assert (dbscan(metric, parts, 9.0, 4)[1] == expected[1]).all()
 
 
+@pytest.mark.parametrize("name", ["euclidean", "cosine", "ip"])
 @pytest.mark.parametrize(
-    ("kind", "exclude"),
-    [("walks", 500), *product(["near-copies", "duplicates"], [None, 500])],
+    ("kind", "exclude"), [("walks", None), ("noise", None), ("walks", 500), ("duplicates", None)]
 )
-def test_few_pairs_are_measured_among_ties_and_wide_zones(kind, exclude):
+def test_few_pairs_are_measured(measured, kind, exclude, name):
     x, model = fitted(kind)
-    metric = Counting(model, sizes=Sizes(crowd=16))
-    list(join(metric, [Points(x, pa.array(IDS))], None, Goal(3, exclude)))
-    assert metric.measured < 80 * ROWS
+    list(self_join(Metric(model, name=name), [Points(x, pa.array(IDS))], Goal(3, exclude)))
+    assert sum(measured) < 80 * ROWS
 
 
-def test_a_scan_measures_few_near_copies():
-    x, model = fitted("near-copies")
-    scan = Scan(metric := Counting(model), x[:300], Goal(3))
-    scan.feed(x, pa.array(IDS))
-    assert len(scan.result().query) == 900 and metric.measured < 80 * 300
+def test_a_drifting_level_does_not_blur_the_shapes(measured):
+    x = np.lib.stride_tricks.sliding_window_view(walks(1, 400_000)[0], 48)[::40].copy()
+    scan = Scan(Metric(drop_sql.fit(x, 0.999)), Points(x[::100], pa.array(range(100))), Goal(3))
+    scan.feed(Points(x, pa.array(range(len(x)))))
+    assert len(scan.result().query) == 300 and sum(measured) < 100 * 100
 
 
 def check_dbscan(metric, x, eps, min_samples, count):
@@ -200,16 +199,9 @@ def test_dbscan_agrees_with_scikit_learn(kind):
         check_dbscan(Metric(model, sizes=sizes), x[:500], eps, min_samples, count)
 
 
-def test_dbscan_passes_over_most_pairs_of_a_dense_cluster(monkeypatch):
-    x, bounded, uncounted = np.random.default_rng(0).random((10_000, 2)), [], Leaves.product
-
-    def counted(leaves, weights, leaf):
-        bounded.append(len(weights) * leaves.size)
-        return uncounted(leaves, weights, leaf)
-
-    monkeypatch.setattr(Leaves, "product", counted)
-    metric = Counting(drop_sql.fit(x), sizes=Sizes(group=64))
-    _, cluster, core = dbscan(metric, [Points(x, pa.array(range(len(x))))], 0.4, 5)
-    assert core.all() and not cluster.any()
-    # Each point has about 3,500 neighbours.
-    assert metric.measured < 20 * len(x) and sum(bounded) < 1_000 * len(x)
+def test_dbscan_passes_over_most_pairs_of_dense_clusters(measured):
+    x = np.random.default_rng(0).random((10_000, 2))
+    x[::2] += 2
+    _, cluster, core = dbscan(Metric(drop_sql.fit(x)), [Points(x, pa.array(range(len(x))))], 0.4, 5)
+    assert core.all() and (cluster == np.arange(len(x)) % 2).all()
+    assert sum(measured) < 40 * len(x)  # each point has about 1,700 neighbours

@@ -5,19 +5,15 @@ import numpy as np
 from drop_sql.search.sizes import Sizes
 
 TINY = Sizes(
-    leaf=100,
-    plain_leaf=300,
+    leaf=64,
     group=32,
-    tile=2**13,
+    stride=2**20,
     pending=2_000,
     piece=1_000,
-    crowd=16,
     wide_exclude=8,
     always_prune=True,
     few_numbers=2**9,
-    busy=300,
     short_batch=2**15,
-    gathered=2**16,
 )
 ROWS, D = 2_500, 48
 KINDS = [

@@ -55,10 +55,12 @@ def spark(folder, duck):
     small = [*walks(600, D, seed=1)]
     small[10:30] = [small[5]] * 20  # twins, which tie
     small[40], small[41] = None, np.full(D, np.nan, np.float32)
+    keys = {"g": [[None, "a", "b"][i % 3] for i in range(600)], "ts": np.arange(600) % 50 * -0.5}
     tables = {
         "big": ({"id": np.arange(30_000), "series": [*walks(30_000, D)]}, 2),
         "small": ({"id": np.arange(600, dtype=np.int32), "series": small}, 2),
         "named": ({"id": [f"é {i // 2}" if i else None for i in range(600)], "series": small}, 2),
+        "keyed": ({"id": np.arange(600) // 2, "series": small, **keys}, 2),
         "single": ({"id": np.arange(600), "series": small}, 1),
     }
     with cluster(folder, settings=QUICK_START) as session:
@@ -76,7 +78,8 @@ def spark(folder, duck):
 
 
 def assert_same_neighbours(found, expected):
-    found, expected = (sorted(r, key=lambda n: repr((n[0], n[3], n[1]))) for r in (found, expected))
+    order = lambda n: (repr((n[0], n[3], n[1])), n[2])  # noqa: E731
+    found, expected = sorted(found, key=order), sorted(expected, key=order)
     assert expected
     assert [(q, id, rank) for q, id, _, rank in found] == [(q, i, r) for q, i, _, r in expected]
     np.testing.assert_allclose([n[2] for n in found], [n[2] for n in expected], atol=1e-9)
@@ -153,6 +156,14 @@ def test_a_draw_is_uniform_exact_and_repeatable(spark, monkeypatch, margin):
         {"queries": "small", "k": 4, "source": "named", "exact": False},
         {"k": 3, "source": "named"},
         {"k": 4, "source": "small", "exclude": 7},
+        {"k": 3, "source": "keyed", "metric": "ip", "same": "g", "one_per": "ts"},
+        {
+            "queries": "keyed",
+            "source": "keyed",
+            "metric": "cosine",
+            "before": "ts",
+            "different": ["g"],
+        },
     ],
     ids=repr,
 )

@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from drop_sql import arguments
+from drop_sql.errors import BadArgument
 
 from ..routes.target import Target
 from ..runtime.binding import Call
@@ -16,9 +17,11 @@ from ..sources.ids import ID, id_column
 _CLUSTERED = results("_drop_clustered", f"id {ID}, cluster INTEGER, is_core BOOLEAN")
 
 
-def plan(call: Call, model: Any, source: Any) -> str:
+def plan(call: Call, model: Any, source: Any, metric: Any) -> str:
     """A cluster for each row that has a series."""
-    target = Target.find(call, model, source, ordered=True)
+    target = Target.find(call, model, source, metric=metric, ordered=True)
+    if target.metric_name == "ip":
+        raise BadArgument("DBSCAN needs a distance, which 'ip' is not; use 'cosine' or 'euclidean'")
     scan = target.source.scan()
 
     def work(job: Job) -> pa.Table:
@@ -27,7 +30,7 @@ def plan(call: Call, model: Any, source: Any) -> str:
         metric, eps = target.metric(job.given["exact"]), arguments.distance("eps", job.given["eps"])
         min_samples = arguments.whole("min_samples", job.given["min_samples"], 1, 2**31)
         with closing(target.hold(job, scan, metric)) as parts:
-            ids, cluster, is_core = dbscan(metric, parts, eps, min_samples)
+            ids, cluster, is_core = dbscan(metric, parts, eps, min_samples, job.room)
         columns = [id_column(ids), pa.array(cluster, mask=cluster == NOISE), is_core]
         return pa.table(columns, ["id", "cluster", "is_core"])
 

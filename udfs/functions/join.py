@@ -1,13 +1,18 @@
-"""`drop_knn_join`: neighbours for each row of a relation, or of the source itself."""
+"""`drop_knn_join` and `drop_within_join`: each row of a relation, or of the source, as a query."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from drop_sql.catalog.names import LEFT_OUT
-from drop_sql.search.join import join
+from drop_sql.search.goal import Goal
+from drop_sql.search.join import Pieces, join, self_join
+from drop_sql.search.metric import Metric
+from drop_sql.search.points import Points
 from drop_sql.search.scan import FEW_QUERIES, Scan
 from drop_sql.search.topk import Neighbours
 
@@ -26,95 +31,150 @@ from .search import RESULT_BYTES
 ROW_GROUP = 122_880  # rows, unless the database was attached with another size
 DEEP = 4_096  # rows that a scan ranks for each query
 HELD = 2**26  # numbers in a source that is held only so as to use all cores
+LEAST_PIECE = 2**14  # results; each piece costs a round of DuckDB's recursion
 
-_OPTIONS = {"k": "_k", "exclude": "_exclude", "exact": "_exact", "among": "_among"}
-_JOINED = results("_drop_joined", f"query_id {ID}, id {ID}, distance DOUBLE, rank BIGINT")
+JOINED = results("_drop_joined", f"query_id {ID}, id {ID}, distance DOUBLE, rank BIGINT")
+
+
+@dataclass(frozen=True)
+class _Form:
+    """What tells one join from the other."""
+
+    options: Mapping[str, str]
+    # From the options, the metric, what to look for, and the greatest distance.
+    wanted: Callable[[Target, dict[str, Any]], tuple[Metric, Goal, float]]
+    columns: str
+
+
+def _nearest(target: Target, given: dict[str, Any]) -> tuple[Metric, Goal, float]:
+    return target.metric(given["exact"]), target.goal(given["k"], given["exclude"]), np.inf
+
+
+def _within(target: Target, given: dict[str, Any]) -> tuple[Metric, Goal, float]:
+    metric = target.metric()
+    return metric, Goal(rules=target.rules), metric.radius("radius", given["radius"])
+
+
+_FORMS = {
+    "drop_knn_join": _Form(
+        {"k": "_k", "exclude": "_exclude", "exact": "_exact", "among": "_among"},
+        _nearest,
+        "distance, rank",
+    ),
+    "drop_within_join": _Form({"radius": "_radius", "among": "_among"}, _within, "distance"),
+}
 
 
 def plan(
-    call: Call, model: Any, queries: Any, source: Any, query_id: Any, query_series: Any
+    call: Call,
+    model: Any,
+    queries: Any,
+    source: Any,
+    query_id: Any,
+    query_series: Any,
+    metric: Any,
+    **filters: Any,
 ) -> str:
     """Without `queries`, each row of the source is searched against the others."""
-    own = queries == LEFT_OUT
+    own, form = queries == LEFT_OUT, _FORMS[call.function]
     others = [] if own else [Name.typed("queries", queries)]
-    target = Target.find(call, model, source, others, takes_among=True, ordered=own)
+    takes = [name for name in ("among", "exclude") if name in form.options]
+    target = Target.find(
+        call, model, source, others, metric=metric, filters=filters, takes=takes, ordered=own
+    )
     rows = asked = target.source
     if not own:
         (relation,) = target.others
         id = relation.column("query_id", rows.id if query_id is None else query_id)
-        series = rows.series if query_series is None else query_series
-        asked = SqlSource(relation, relation.series_column(series, "query_series"), id, rows.sizes)
-    sql = drive(call, _self_join(target) if own else _join(call, target, asked))
+        series = relation.series_column(
+            rows.series if query_series is None else query_series, "query_series"
+        )
+        asked = SqlSource(relation, series, id, rows.sizes, keys=target.query_keys)
+    sql = drive(call, _self_join(target, form) if own else _join(call, target, asked, form))
     ids = f"{asked.restored('query_id')} AS query_id, {rows.restored('id')} AS id"
-    return f"SELECT {ids}, distance, rank FROM ({sql})"
+    return f"SELECT {ids}, {form.columns} FROM ({sql})"
 
 
-def _self_join(target: Target) -> Plan:
-    scan, members = target.source.scan(), None
-    if target.among:
+def _self_join(target: Target, form: _Form) -> Plan:
+    """Under `among`, every row still looks for its k nearest, but a pair must be of two members."""
+    rows, members = target.source.scan(), None
+    if target.among and "k" in form.options:
         members = target.source.members(target.among, rowids=False)
+    elif target.among:
+        rows = target.source.among(target.among)
 
     def work(job: Job) -> pa.Table:
-        given, number = job.given, number_in(job.given)
-        metric, goal = target.metric(given["exact"]), target.goal(given["k"], given["exclude"])
+        (metric, goal, radius), number = form.wanted(target, job.given), number_in(job.given)
         among = None
         if members and number is not None:
-            ids: list[pa.Array] = []
-            keys = job.statement.state(Lists).keys([number])
-            job.read(members, lambda batch: ids.append(batch.ids.flatten()), keys=keys)
-            among = pa.concat_arrays(ids) if ids else pa.nulls(0)
-        with closing(target.hold(job, scan, metric)) as parts:
-            if among is not None and not len(among):
-                return _streamed(job, iter([]))
-            return _streamed(job, join(metric, parts, None, goal, among=among, room=job.room))
+            among, number = job.statement.state(Lists).members(job, members, [number])[0], None
+        with closing(target.hold(job, rows, metric, number)) as parts:
+            return _streamed(job, self_join(metric, parts, goal, radius, job.room, among))
 
-    stages = [[read] for read in (members, scan) if read]
-    return Plan(work, stages, _JOINED, _OPTIONS, target.arguments)
+    stages = [[read] for read in (members, rows) if read]
+    return Plan(work, stages, JOINED, form.options, target.arguments)
 
 
-def _join(call: Call, target: Target, asked: SqlSource) -> Plan:
+def _join(call: Call, target: Target, asked: SqlSource, form: _Form) -> Plan:
     streamed, size = target.source.sizes.streamed, target.source.relation.size
     read, routes = asked.scan(), Routes(call, target, streamed, reads_all=True)
     # DuckDB scans one row group on one core, which would then do all the searching too.
     one_core = size is not None and size <= ROW_GROUP and size * target.record.model.d <= HELD
 
     def work(job: Job) -> pa.Table:
-        given, number = job.given, number_in(job.given)
-        metric, goal = target.metric(given["exact"]), target.goal(given["k"], given["exclude"])
+        (metric, goal, radius), number = form.wanted(target, job.given), number_in(job.given)
+
+        def at_once(queries: Points) -> pa.Table | None:
+            """The results, if they come faster without holding the source, and fit in memory."""
+            most = job.room // RESULT_BYTES
+            # A scan ranks all the rows that a wide `exclude` may pass over, and a join does not.
+            deep = len(queries) > FEW_QUERIES and goal.depth > DEEP
+            if deep or len(queries) * min(goal.depth, size or 2**62) > most:
+                return None
+            scan = Scan(metric, queries, goal, np.full(len(queries), radius))
+            if not routes.by_index(job, searches := Searches(job, target, [Search(scan, number)])):
+                # The pairs within a radius may be too many to hold, and a join streams them.
+                if not goal.k or (one_core and len(queries) > FEW_QUERIES):
+                    return None
+                routes.scan(job, searches)
+            return _table(queries.ids, scan.result())
+
         with closing(target.hold(job, read, metric, query=True)) as queries:
             if not queries.rows:
                 return _streamed(job, iter([]))
-            held = queries.rows * min(goal.depth or 0, size or 2**62) * RESULT_BYTES
-            # A scan ranks all the rows that a wide `exclude` may pass over, and a join does not.
-            deep = queries.rows > FEW_QUERIES and (goal.depth or 0) > DEEP
-            if len(queries) == 1 and queries.rows <= streamed and held <= job.room and not deep:
-                scan = Scan(metric, queries[0].x, goal)
-                if routes.by_index(job, searches := Searches(job, target, [Search(scan, number)])):
-                    return _table(queries[0].ids, scan.result())
-                if queries.rows <= FEW_QUERIES or not one_core:
-                    routes.scan(job, searches)
-                    return _table(queries[0].ids, scan.result())
-            keys = None if number is None else job.statement.state(Lists).keys([number])
-            with closing(target.hold(job, routes.all, metric, keys=keys)) as parts:
-                return _streamed(job, join(metric, parts, queries, goal, room=job.room))
+            if (
+                len(queries) == 1
+                and queries.rows <= streamed
+                and (found := at_once(queries[0])) is not None
+            ):
+                return found
+            readers = [(goal, part) for part in queries.outlines] if goal.rules else None
+            with closing(target.hold(job, routes.all, metric, number, readers=readers)) as parts:
+                return _streamed(job, join(metric, parts, queries, goal, radius, job.room))
 
-    return Plan(work, [[read], *routes.stages], _JOINED, _OPTIONS, target.arguments)
+    return Plan(work, [[read], *routes.stages], JOINED, form.options, target.arguments)
 
 
-def _streamed(job: Job, pieces: Iterator[tuple[pa.Array, Neighbours]]) -> pa.Table:
-    """Emit each piece but the last, which is the job's result."""
-    last = _table(pa.array([], pa.int64()), Neighbours.joined([]))
+def _streamed(job: Job, pieces: Pieces) -> pa.Table:
+    """Emit the pieces, but for the last few, which are the job's result."""
+    waiting = [_table(pa.array([], pa.int64()), Neighbours.joined([]))]
     for piece in pieces:
-        if len(last):
-            job.emit(last)
-        last = _table(*piece)
-    return last
+        if sum(map(len, waiting)) >= min(LEAST_PIECE, job.room // 4_096):
+            job.emit(pa.concat_tables(waiting))
+            waiting = []
+        waiting.append(_table(*piece))
+    return pa.concat_tables(waiting)
 
 
 def _table(query_ids: pa.Array, near: Neighbours) -> pa.Table:
-    ids = [id_column(query_ids.take(near.query)), id_column(near.ids)]
-    return pa.table([*ids, near.distance, near.rank], ["query_id", "id", "distance", "rank"])
+    return pairs(query_ids.take(near.query), near.ids, near.distance, near.rank)
 
 
-PLANNERS = {"drop_knn_join": plan}
-UDFS = [_JOINED]
+def pairs(first: pa.Array, second: pa.Array, distance: np.ndarray, rank: np.ndarray) -> pa.Table:
+    """A table for `JOINED`, from two columns of ids as they were sent."""
+    columns = [id_column(first), id_column(second), distance, rank]
+    return pa.table(columns, ["query_id", "id", "distance", "rank"])
+
+
+PLANNERS = dict.fromkeys(_FORMS, plan)
+UDFS = [JOINED]

@@ -29,7 +29,7 @@ _QUALITY = results("_drop_quality", "stress DOUBLE, spearman DOUBLE, entropy DOU
 
 def plan_embed(call: Call, model: Any, source: Any) -> str:
     """A place, and perhaps a cluster, for each row."""
-    target = Target.find(call, model, source, takes_among=True, ordered=True)
+    target = Target.find(call, model, source, takes=["among"], ordered=True)
     rows, metric = target.source, target.metric(exact=False)
     read = rows.among(target.among) if target.among else rows.scan()
 
@@ -46,7 +46,7 @@ def plan_embed(call: Call, model: Any, source: Any) -> str:
         remedy = "map some of the rows with among :=, fit a smaller k, or raise memory_limit"
         most = min(limits.SAMPLE, job.memory_limit // 16)  # two copies in float64
         limits.require("the map's input, rows × k,", count * metric.d, most, remedy)
-        held, x = _gathered(job, read, lambda batch: target.points(metric, batch), metric.d, keys)
+        held, x = _gathered(job, read, lambda batch: target.points(metric, batch).x, metric.d, keys)
         order = np.argsort(held.positions)
         method, xy, cluster = maps.draw(x, order, method, clusters)
         columns = {
@@ -88,7 +88,7 @@ def plan_quality(call: Call, model: Any, embedding: Any, source: Any) -> str:
 
         found = _gathered(job, places, lambda batch: batch.series.values.reshape(-1, 2).copy(), 2)
         xy = _in_order(*found, drawn.label)
-        found = _gathered(job, series, lambda batch: target.points(metric, batch), metric.d)
+        found = _gathered(job, series, lambda batch: target.points(metric, batch).x, metric.d)
         quality = measure(_in_order(*found, rows.relation.label), xy)
         types = [pa.float64()] * 3 + [pa.int64()]
         return pa.Table.from_pylist([quality._asdict()], pa.schema(zip(quality._fields, types)))

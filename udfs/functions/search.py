@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from drop_sql import arguments, limits
+from drop_sql import limits
 from drop_sql.errors import BadSeries, BadSource, shown
+from drop_sql.search.goal import Goal
 from drop_sql.search.scan import Scan
-from drop_sql.search.topk import Goal, Neighbours
+from drop_sql.search.topk import Neighbours
 from drop_sql.series import Series
 from drop_sql.source import Batch
 
@@ -21,7 +22,7 @@ from ..routes.target import Target
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
 from ..runtime.job import Job
-from ..sources.among import number_in
+from ..sources.among import Lists, number_in
 from ..sources.ids import ID, id_column
 
 FETCHED = 512  # about as many rows as a call reads by rowid
@@ -29,36 +30,48 @@ RESULT_BYTES = 64  # that a neighbour takes while it is held, sorted and handed 
 
 Options = dict[str, Any]
 # From the options of some queries, what to look for, and the greatest distance for each.
-Wanted = Callable[[Target, list[Options]], tuple[Goal, np.ndarray | None]]
+Wanted = Callable[[list[Options]], tuple[Goal, np.ndarray | None]]
 
 _NEIGHBOURS = results("_drop_neighbours", f"id {ID}, distance DOUBLE, rank BIGINT")
 
 
-def plan_knn(call: Call, model: Any, source: Any) -> str:
+def plan_knn(call: Call, model: Any, source: Any, metric: Any, **filters: Any) -> str:
     """The k nearest rows."""
+    takes = ["among", "without", "exclude"]
+    target = Target.find(call, model, source, metric=metric, filters=filters, takes=takes)
 
-    def nearest(target: Target, given: list[Options]) -> tuple[Goal, None]:
+    def nearest(given: list[Options]) -> tuple[Goal, None]:
         return target.goal(given[0]["k"], given[0]["exclude"]), None
 
     options = {"k": "_k", "exclude": "_exclude", "exact": "_exact"}
-    return _plan(call, model, source, nearest, options, "distance, rank")
+    return _plan(call, target, nearest, options, "distance, rank")
 
 
-def plan_within(call: Call, model: Any, source: Any) -> str:
+def plan_within(call: Call, model: Any, source: Any, metric: Any) -> str:
     """Every row within a radius."""
+    target = Target.find(call, model, source, metric=metric, takes=["among", "without"])
 
-    def within(_: Target, given: list[Options]) -> tuple[Goal, np.ndarray]:
-        radii = [arguments.distance("radius", options["radius"]) for options in given]
-        return Goal(), np.array(radii)
+    def within(given: list[Options]) -> tuple[Goal, np.ndarray]:
+        metric = target.metric()
+        return Goal(), np.array([metric.radius("radius", options["radius"]) for options in given])
 
-    return _plan(call, model, source, within, {"radius": "_radius", "exact": "true"}, "distance")
+    return _plan(call, target, within, {"radius": "_radius", "exact": "true"}, "distance")
 
 
-def _plan(
-    call: Call, model: Any, source: Any, wanted: Wanted, options: dict[str, str], columns: str
-) -> str:
-    target = Target.find(call, model, source, takes_among=True)
+def _plan(call: Call, target: Target, wanted: Wanted, options: dict[str, str], columns: str) -> str:
     routes, channels = Routes(call, target, FETCHED), target.record.model.preparation.channels
+    # Unless both are whole numbers, only DuckDB knows which ids equal those in a list.
+    plain = not target.without or (target.without.is_whole and target.source.ids.is_whole)
+    members = (
+        target.source.members(target.without, rowids=False)
+        if target.without and not plain
+        else None
+    )
+
+    def left_out(job: Job) -> pa.ListArray:
+        lists, numbers = job.statement.state(Lists), [options["without"] for options in job.options]
+        ids = lists.members(job, members, numbers) if members else [lists.ids[n] for n in numbers]
+        return pa.ListArray.from_arrays(np.cumsum([0, *map(len, ids)]), pa.concat_arrays(ids))
 
     def work(job: Job) -> pa.Table:
         if odd := next((options["odd"] for options in job.options if options["odd"]), None):
@@ -72,17 +85,22 @@ def _plan(
                 "its source differs from one caller to the next; search the whole table, "
                 "with among := (SELECT list(id) FROM … WHERE …)"
             )
-        queries = Batch(np.arange(len(job.options)), Series.joined(job.queries))
+        queries = Batch(
+            np.arange(count := len(job.options)), Series.joined(job.queries), pa.nulls(count)
+        )
         searches, slots = [], _groups(job.options)
+        without = left_out(job) if target.without else None
         for group in slots:
             given = [job.options[slot] for slot in group]
             metric = target.metric(given[0]["exact"])
             points = target.points(metric, queries.take(group), query=True)
-            goal, radii = wanted(target, given)
+            if without is not None:
+                points = replace(points, without=without.take(group))
+            goal, radii = wanted(given)
             goal = replace(goal, most_held=min(goal.most_held, job.room // RESULT_BYTES))
             searches.append(Search(Scan(metric, points, goal, radii), number_in(given[0])))
         rows = target.source.relation.size or limits.NEIGHBOURS
-        goal.require_room(sum(min(s.scan.wants, len(s.scan.queries) * rows) for s in searches))
+        goal.require_room(sum(min(s.scan.wants, len(s.scan.x) * rows) for s in searches))
         if not routes.by_index(job, live := Searches(job, target, searches)):
             routes.scan(job, live)
         found = [search.scan.result() for search in searches]
@@ -100,7 +118,9 @@ def _plan(
     digest = f"(SELECT sum(hash(_id, _series))::TEXT FROM {target.source.rows})"
     rows = digest if target.source.relation.is_cte else "NULL"
     options = options | {"among": "_among", "odd": odd, "rows": rows}
-    sql = drive(call, Plan(work, routes.stages, _NEIGHBOURS, options, target.arguments, query))
+    options["without"] = "_drop_list(_without)" if target.without else "NULL"
+    stages = [[members], *routes.stages] if members else routes.stages
+    sql = drive(call, Plan(work, stages, _NEIGHBOURS, options, target.arguments, query))
     return f"SELECT {target.source.restored('id')} AS id, {columns} FROM ({sql})"
 
 

@@ -3,19 +3,10 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
-import numpy as np
-
-from drop_sql.arithmetic import usable
 from drop_sql.catalog.names import Entry
-from drop_sql.fitting.options import Options
-from drop_sql.methods.fitting import fit_source
-from drop_sql.search.index import ROW_BYTES, Index
-from drop_sql.search.metric import Metric
-from drop_sql.series import Series
-from drop_sql.source import ArraySource
 
 from .target import Target
 
@@ -80,7 +71,7 @@ class Indexes:
         """The slot for a source. Models that prepare its series alike share one."""
         model, rows = target.record.model, target.source
         points = model.preparation if exact and model.preparation.column_mean is None else model
-        key = (*source, rows.relation.path, rows.series, exact, points)
+        key = (*source, rows.relation.path, rows.series, target.metric_name, exact, points)
         with self.lock:
             slot = self.slots[key] = self.slots.pop(key, Slot())
             slot.models.add(target.entry)
@@ -104,14 +95,3 @@ class Indexes:
             for slot in self.slots.values():
                 slot.models.difference_update(entries)
             self.slots = {key: slot for key, slot in self.slots.items() if slot.models}
-
-
-def empty_index(metric: Metric, sample: np.ndarray) -> Index | None:
-    """An index in the basis of a sample of today's points, whatever the model was fitted on."""
-    if np.count_nonzero(usable(sample)) < 2:
-        return None
-    model = fit_source(ArraySource(Series.of(sample), 0), Options(missing="skip"))
-    # As many components as keep a row's code and sketch within a third of its float32 series.
-    width = max((4 * model.d // 3 - model.d // 2 - ROW_BYTES) // 4, model.k, 16)
-    narrowed = replace(model, weights=model.weights[:width])
-    return Index(Metric(narrowed, sizes=metric.sizes).coder, metric.sizes)

@@ -4,6 +4,8 @@ from typing import Protocol
 
 import pyarrow as pa
 
+from drop_sql.search import kernels
+
 from ..runtime.binding import Call
 from ..runtime.job import Job, Read
 from .cache import Indexes
@@ -42,7 +44,9 @@ class Routes:
         elif self._index and self._index.expects_to_serve:
             self.all = source.scan(seldom=True)
         else:
-            self.all = source.scan_near() if large else source.scan()
+            self.all = (
+                source.scan_near() if large and target.metric_name == "euclidean" else source.scan()
+            )
         last = [self.all, self._few] if self._few else [self.all]
         self.stages = list(self._index.stages) if self._index else []
         if reads_all or not self._index or self._index.may_need_scan:
@@ -50,6 +54,7 @@ class Routes:
 
     def by_index(self, job: Job, searches: Searches) -> bool:
         """Feed the searches only the rows that an index cannot rule out; False if none serves."""
+        kernels.load()  # here, and not on a thread of DuckDB's, which would be deaf to interrupts
         if not (searches.all and self._index):
             return not searches.all
         indexes, entry = job.statement.session.state(Indexes), self._target.entry
@@ -70,8 +75,8 @@ class Routes:
         if searches.keys is not None:
             few = len(searches.keys) <= self._target.source.sizes.many_rows
             job.read((few and self._few) or self.all, searches.feed_labelled, keys=searches.keys)
-        elif len(searches.all) == len(scan.queries) == 1 and scan.metric.exact:
-            query = pa.array(scan.queries[0])
+        elif len(searches.all) == len(scan.x) == 1 and scan.metric.exact:
+            query = pa.array(scan.x[0])
             job.read(self.all, searches.feed, keys=query, radius=scan.float32_radius)
         else:
             job.read(self.all, searches.feed)

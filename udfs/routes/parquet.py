@@ -1,47 +1,47 @@
 """An index of Parquet files, which holds their rows too, as reading one costs its row group."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from drop_sql.fitting.sample import DRAWS
-from drop_sql.search.index import Coded, Index
+from drop_sql.search.batches import unchecked
+from drop_sql.search.filters import is_among
+from drop_sql.search.index import Coded, Index, Segment
+from drop_sql.search.indexing import empty_index
 from drop_sql.search.points import Points
 from drop_sql.search.scan import Scan
 from drop_sql.source import Batch
-from drop_sql.threads import parallel
+from drop_sql.threads import parallel, spans
 
 from ..runtime import quoting
 from ..runtime.job import Job, Read
 from ..runtime.session import Statement
+from ..sources.among import Lists
 from ..sources.databases import file_stamp
-from .cache import Indexes, Slot, empty_index
-from .searches import Searches
+from .cache import Indexes, Slot
+from .rowids import union
+from .searches import LISTED_BYTES, Searches
 from .target import Target
 
 
 @dataclass(frozen=True)
 class HeldFiles:
-    """The rows of some files, in batches, and their index. Positions count through the batches."""
+    """An index that holds the rows of some files, and their ids and keys by position."""
 
     stamp: object
     index: Index
-    batches: list[Points]
-    starts: np.ndarray
-    nbytes: int
+    rows: Points
 
-    def rows(self, positions: np.ndarray) -> Points:
-        """The rows at these sorted positions, of which there must be some."""
-        cuts = np.searchsorted(positions, self.starts)
-        parts = [
-            (self.batches[n], positions[cuts[n] : cuts[n + 1]] - self.starts[n])
-            for n in np.flatnonzero(np.diff(cuts))
-        ]
-        ids = pa.concat_arrays([batch.ids.take(rows) for batch, rows in parts])
-        return Points(np.concatenate([batch.x[rows] for batch, rows in parts]), ids)
+    @property
+    def nbytes(self) -> int:
+        """The memory that it takes."""
+        return self.index.bytes_for(len(self.rows)) + sum(
+            c.nbytes for c in (self.rows.ids, *self.rows.keys)
+        )
 
 
 class ParquetIndex:
@@ -51,21 +51,24 @@ class ParquetIndex:
         self._target, self._slot, self._stamp = target, slot, stamp
         if slot.contents and slot.contents.stamp != stamp:
             slot.contents = None
-        self._held, self._all = slot.contents, target.source.scan()
-        self.expects_to_serve = bool(self._held) or slot.is_due(stamp)
-        self.may_need_scan = not self._held
-        self.stages: list[list[Read]] = [[self._all]] * (self.expects_to_serve and not self._held)
+        self._held = held = slot.contents
+        self._all = target.source.scan()
+        self._members = target.source.members(target.among, rowids=False) if target.among else None
+        self.expects_to_serve = bool(held) or slot.is_due(stamp)
+        self.may_need_scan = not held or held.index.has_bad_rows
+        reads = (None if held else self._all, self._members) if self.expects_to_serve else ()
+        self.stages: list[list[Read]] = [[read] for read in reads if read]
 
     @classmethod
     def offered(cls, statement: Statement, target: Target) -> "ParquetIndex | None":
         """None unless the source is local Parquet files that have not just been written."""
         source, indexes = target.source, statement.session.state(Indexes)
         path, *rest = source.relation.path
-        if rest or target.among or not path.lower().endswith(".parquet") or "://" in path:
+        if rest or not path.lower().endswith(".parquet") or "://" in path:
             return None
         if not (stamp := _stamp(statement, path)):
             return None
-        return cls(target, indexes.slot(target, True, source.id, source.ids), stamp)
+        return cls(target, indexes.slot(target, True, source.id, source.ids, source.keys), stamp)
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """See `choice.IndexRoute`."""
@@ -77,65 +80,74 @@ class ParquetIndex:
                 if not (mine and (held := self._read(job))):
                     return False
         self._slot.served += 1
-        if not (searches.suit_an_index(True, len(held.index)) and self._search(held, searches)):
-            searches.restart()
-            for search in searches.all:
-                parallel(partial(_feed, search.scan), held.batches)
+        masks, most = self._masks(job, searches, held.rows.ids), job.room // LISTED_BYTES
+        exact = all(search.scan.metric.exact for search in searches.all)
+        found = exact and searches.shortlists(
+            held.index, held.rows, lambda s: masks.get(s.among), most
+        )
+        if found and not any(shortlist.has_bad_row for shortlist in found):
+            positions = union(*(shortlist.positions for shortlist in found))
+            searches.measure(found, held.rows.take(positions), positions)
+            return True
+        if held.index.has_bad_rows:  # only a scan can tell what is wrong with one
+            return False
+        searches.restart()
+        for search in searches.all:
+            [segment] = held.index.segments
+            feed = partial(_feed, search.scan, segment, held.rows, masks.get(search.among))
+            parallel(feed, spans(len(held.rows), 2_048))
         return True
 
-    def _search(self, held: HeldFiles, searches: Searches) -> bool:
-        """Measure the shortlists; False if they will not do."""
-        if not (found := searches.shortlists(held.index)):
-            return False
-        shortlists, positions = found
-        if len(positions):
-            rows = held.rows(positions)
-            if searches.have_repeats([rows.ids]):
-                return False
-            searches.measure(shortlists, rows.x, rows.ids, positions)
-        return True
+    def _masks(self, job: Job, searches: Searches, ids: pa.Array) -> dict[int | None, np.ndarray]:
+        """The rows of each search's `among`."""
+        if not self._members:
+            return {}
+        numbers = list({search.among or 0 for search in searches.all})
+        found = job.statement.state(Lists).members(job, self._members, numbers)
+        return {number: is_among(ids, members) for number, members in zip(numbers, found)}
 
     def _read(self, job: Job) -> HeldFiles | None:
         """Read, code and keep the rows, unless they are too many or the files change meanwhile."""
         metric, indexes = self._target.metric(), job.statement.session.state(Indexes)
-        batches: list[Points] = []
+        batches: list[tuple[Points, np.ndarray]] = []
         nbytes, lock = 0, threading.Lock()
 
         def keep(batch: Batch) -> None:
             nonlocal nbytes
-            with lock:
-                fits = nbytes <= job.room
-            if fits:
-                points = Points(self._target.points(metric, batch), batch.ids)
+            if nbytes <= job.room:
+                batches.append(found := unchecked(metric, batch))
                 with lock:
-                    nbytes += points.x.nbytes + points.ids.nbytes
-                    batches.append(points)
+                    nbytes += found[0].x.nbytes + batch.ids.nbytes
 
         job.read(self._all, keep)
-        starts = np.cumsum([0, *(len(batch.x) for batch in batches)])
+        starts = np.cumsum([0, *(len(points) for points, _ in batches)])
         if nbytes > job.room or not batches:
             return None
         step = -(-starts[-1] // DRAWS[0])
-        index = empty_index(metric, np.concatenate([batch.x[::step] for batch in batches]))
-        if index is None:
+        sample = np.concatenate([points.x[::step] for points, _ in batches])
+        index = empty_index(metric, sample, holds_rows=True)
+        if index is None or not indexes.make_room(
+            self._slot, index.bytes_for(starts[-1]), job.room
+        ):
             return None
 
         def coded(n: int) -> Coded:
-            positions = np.arange(starts[n], starts[n + 1])
-            return Coded.of(index.coder, batches[n].x, positions, positions, positions < 0)
+            positions, (points, bad) = np.arange(starts[n], starts[n + 1]), batches[n]
+            return index.coded(points.x, positions, positions.view(np.uint64), bad)
 
-        nbytes += index.bytes_for(starts[-1])
-        if not indexes.make_room(self._slot, nbytes, job.room):
-            return None
-        parts = parallel(coded, range(len(batches)))
-        held = HeldFiles(self._stamp, index.adding(parts), batches, starts, nbytes)
+        rows = Points.joined([Points.bare(points.ids, points.keys) for points, _ in batches])
+        held = HeldFiles(self._stamp, index.adding(parallel(coded, range(len(batches)))), rows)
         if _stamp(job.statement, self._target.source.relation.path[0]) == self._stamp:
             self._slot.contents = held
         return held
 
 
-def _feed(scan: Scan, prepared: Points) -> None:
-    scan.feed(scan.metric.points(prepared.x), prepared.ids)
+def _feed(scan: Scan, segment: Segment, rows: Points, mask: np.ndarray | None, part: slice) -> None:
+    """Scan some slots of the held rows, which are prepared series."""
+    x, positions = segment.details[part], segment.positions[part]
+    if mask is not None:
+        x, positions = x[mask[positions]], positions[mask[positions]]
+    scan.feed(replace(rows.take(positions), x=scan.metric.points(x)))
 
 
 def _stamp(statement: Statement, pattern: str) -> object:

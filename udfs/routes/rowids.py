@@ -1,11 +1,14 @@
 """Sets of a table's rowids: reading those that the caller sees, and holding them as masks."""
 
 import numpy as np
+import pyarrow as pa
 
+from drop_sql.search.points import Points
 from drop_sql.source import Batch
 
+from ..runtime.driver import unpacked
 from ..runtime.job import Job, Read
-from ..sources.source import MARK
+from ..sources.source import MARK, SqlSource
 
 UNCOMMITTED = 36_028_797_018_960_000  # DuckDB's first rowid for a transaction's own new rows
 NO_ROWS = np.empty(0, np.int64)
@@ -55,6 +58,26 @@ def read_marked(job: Job, read: Read) -> tuple[np.ndarray, np.ndarray]:
     rowids = [NO_ROWS, *(part.ids.flatten().to_numpy() for part in parts)]
     marks = [NO_ROWS.view(np.uint64), *(part.labels.flatten().to_numpy() for part in parts)]
     return np.concatenate(rowids), np.concatenate(marks)
+
+
+def keyed(source: SqlSource, ids: bool) -> Read:
+    """As `marked`, for each row's keys and, if wanted, its id."""
+    return Read(
+        lambda gate: (
+            f"""SELECT 0 AS position, list({source.sent(ids)}) AS id, NULL AS series,
+            NULL AS misfit, list(_position) AS label
+        FROM {source.rows}, {gate.rows} WHERE _open GROUP BY _position >> 14"""
+        )
+    )
+
+
+def read_keyed(job: Job, read: Read, extent: int) -> Points:
+    """From `keyed`, the rows at all rowids below `extent`. Any row stands in for a missing one."""
+    parts = _batches(job, read)
+    rowids = np.concatenate([part.labels.flatten().to_numpy() for part in parts])
+    at, committed = np.zeros(extent, int), np.flatnonzero(rowids < extent)
+    at[rowids[committed]] = committed
+    return Points.bare(*unpacked(pa.concat_arrays([part.ids.flatten() for part in parts]))).take(at)
 
 
 def mask_of(rowids: np.ndarray) -> np.ndarray:

@@ -5,34 +5,42 @@ coding them for the next. In a new epoch, it first finds the coded rows again by
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from drop_sql.arithmetic import is_in
 from drop_sql.fitting.sample import DRAWS
-from drop_sql.search.index import GONE, Coded, Index
+from drop_sql.search.batches import unchecked
+from drop_sql.search.index import Coded, Index, Shortlist
+from drop_sql.search.indexing import empty_index
+from drop_sql.search.leaves import GONE
+from drop_sql.search.points import Points
 from drop_sql.series import Series
 from drop_sql.source import Batch
 
 from ..runtime.job import Job, Read
 from ..runtime.session import Statement
 from ..sources import databases
+from ..sources.among import Lists
 from . import epochs
-from .cache import Indexes, Slot, empty_index
+from .cache import Indexes, Slot
 from .epochs import Epoch, Sighting
 from .rowids import (
     NO_ROWS,
     UNCOMMITTED,
+    keyed,
     marked,
     mask_of,
+    read_keyed,
     read_marked,
     read_visible,
     resized,
     union,
     visible,
 )
-from .searches import Searches
+from .searches import LISTED_BYTES, Searches
 from .target import Target
 
 
@@ -51,6 +59,11 @@ class Indexed:
     def nbytes(self) -> int:
         """The memory that it takes."""
         return self.index.bytes_for(len(self.index)) + 2 * len(self.coded)
+
+    @cached_property
+    def dense(self) -> bool:
+        """Whether no rowid is a hole, so that not even a vacuum can move a row."""
+        return self.seen is not None and bool(self.seen.all()) and len(self.seen) == len(self.coded)
 
 
 @dataclass(frozen=True)
@@ -92,8 +105,14 @@ class TableIndex:
         else:
             self._sample, self._all = target.source.sample(DRAWS[0], 0), self._rows.scan()
         self._members = self._rows.members(target.among, rowids=True) if target.among else None
-        self._fetch = self._rows.fetch(fetched + max(tail or 0, 0))
-        reads = self._census, self._sample, self._all, self._members, self._fetch
+        by_id = target.excludes or target.without is not None
+        self._keyed = keyed(self._rows, by_id) if by_id or target.rules else None
+        # An index that holds all rows needs only their ids, which can change in place.
+        self._ids_only = bool(kept and kept.index.held and self._current and kept.dense)
+        self._ids_only &= tail == 0 and not self._census
+        last = self._extent - 1 if self._ids_only else None
+        self._fetch = self._rows.fetch(fetched + max(tail or 0, 0), last)
+        reads = self._census, self._sample, self._all, self._members, self._keyed, self._fetch
         self.stages = [[read] for read in reads if read]
 
     @classmethod
@@ -110,7 +129,7 @@ class TableIndex:
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """See `choice.IndexRoute`."""
-        if not searches.suit_an_index(self._exact, self._now.stored):
+        if not searches.suit_an_index(self._exact, self._most(job)):
             return False
         if not self.expects_to_serve:
             self._slot.note_scan(self._now.epoch)
@@ -123,6 +142,12 @@ class TableIndex:
                 return False
             view = self._recognised(job) if self._census else self._built(job)
             return view is not None and self._search(job, searches, view)
+
+    def _most(self, job: Job) -> int:
+        """The pairs of a query and a row that are worth listing. For more, a scan is faster."""
+        if self.expects_to_serve and self._ids_only:
+            return job.room // LISTED_BYTES
+        return self._target.source.sizes.many_rows
 
     def _followed(self, job: Job) -> View:
         """The same epoch: the index only lacks a tail, and may have rows that were deleted."""
@@ -156,9 +181,10 @@ class TableIndex:
         if not batches:
             return None
         metric, indexes = self._target.metric(self._exact), job.statement.session.state(Indexes)
-        index = empty_index(metric, self._target.unchecked(metric, Batch.joined(batches))[0])
-        self._slot.contents = None
+        sample, self._slot.contents = unchecked(metric, Batch.joined(batches))[0].x, None
         rows = self._target.source.relation.size or self._now.stored
+        small = rows * sample[0].nbytes <= min(self._target.source.sizes.small, job.room // 3)
+        index = empty_index(metric, sample, holds_rows=small)
         if index is None or not indexes.make_room(self._slot, index.bytes_for(rows), job.room):
             return None
         parts: list[Coded] = []
@@ -176,11 +202,9 @@ class TableIndex:
         if not (len(index) and view.seen.any()):
             self._slot.contents = None
             return False
-        whole = len(index) + len(view.new) == np.count_nonzero(view.seen)  # so no row needs masking
-        masks = {number: mask_of(rows[rows < len(view.seen)]) for number, rows in members.items()}
-        seen = None if whole else view.seen
-        found = searches.shortlists(index, lambda search: masks.get(search.among, seen))
-        serves, (shortlists, listed) = found is not None, found or ([], NO_ROWS)
+        found = self._shortlists(job, searches, view, members)
+        serves, shortlists = found is not None, found or []
+        listed = union(*(shortlist.positions for shortlist in shortlists))
         # A checkpoint that is under way may not show yet. But a vacuum either moves the last rows,
         # or leaves a new gap in the rowids.
         last_coded = _last_coded(view)
@@ -199,15 +223,19 @@ class TableIndex:
                     if len(mine := _part(rows, allowed)):
                         searches.feed(mine, number)
             if len(rows := _part(batch, listed)):
-                x = self._target.points(searches.all[0].scan.metric, rows)
-                searches.measure(shortlists, x, rows.ids, rows.positions)
+                points = Points.bare(rows.ids, rows.keys)
+                if not self._ids_only:
+                    points = self._target.points(searches.all[0].scan.metric, rows)
+                searches.measure(shortlists, points, rows.positions)
 
         job.read(self._fetch, take, keys=pa.array(rowids))
-        expected = [(s.positions, s.marks) for s in shortlists]
+        expected = [] if self._ids_only else [(s.positions, s.marks) for s in shortlists]
         if last_coded >= 0:
             expected.append((anchors[1:], np.array([index.mark_at(last_coded) or 0], np.uint64)))
         # What was read of the table's rowids after the sighting may be from after a vacuum.
-        unread = self._current and not (self._census or len(view.new))
+        unread = self._current and not (
+            self._census or self._members or self._keyed or len(view.new)
+        )
         lasted = unread or epochs.has_lasted(job.statement, self._rows.relation, self._now.epoch)
         lasted &= not self._current or len(view.seen) <= self._extent
         if not (lasted and _are_as_expected(fetched, rowids, expected)):
@@ -215,7 +243,22 @@ class TableIndex:
             return False
         self._keep(job, view, coded)
         self._slot.served += 1
-        return serves and not searches.have_repeats([batch.ids for batch in fetched])
+        return serves
+
+    def _shortlists(
+        self, job: Job, searches: Searches, view: View, members: dict[int | None, np.ndarray]
+    ) -> list[Shortlist] | None:
+        """None if the searches must scan after all."""
+        index, extent = view.indexed.index, len(view.seen)
+        rows = read_keyed(job, self._keyed, extent) if self._keyed else Points.bare(pa.nulls(0))
+        whole = len(index) + len(view.new) == np.count_nonzero(view.seen)  # so no row needs masking
+        masks = {number: mask_of(rowids[rowids < extent]) for number, rowids in members.items()}
+        seen = None if whole else view.seen
+        found = searches.shortlists(
+            index, rows, lambda s: masks.get(s.among, seen), 2 * self._most(job)
+        )
+        # Only its series can tell what is wrong with a bad row.
+        return None if self._ids_only and any(s.has_bad_row for s in found or []) else found
 
     def _keep(self, job: Job, view: View, coded: list[Coded]) -> None:
         old, seen = view.indexed, view.seen
@@ -238,22 +281,16 @@ class TableIndex:
                 self._slot.contents = new
 
     def _coded(self, index: Index, batch: Batch) -> Coded:
-        x, bad = self._target.unchecked(self._target.metric(self._exact), batch)
-        return Coded.of(index.coder, x, batch.positions, batch.labels.to_numpy(), bad)
+        points, bad = unchecked(self._target.metric(self._exact), batch)
+        return index.coded(points.x, batch.positions, batch.labels.to_numpy(), bad)
 
     def _read_members(self, job: Job, searches: Searches) -> dict[int | None, np.ndarray]:
         """The sorted rowids of each search's `among`."""
         if not self._members:
             return {}
-        found: dict[int | None, np.ndarray] = {search.among: NO_ROWS for search in searches.all}
-
-        def keep(batch: Batch) -> None:
-            found.update(
-                zip(batch.positions, (np.sort(rowids.values.to_numpy()) for rowids in batch.ids))
-            )
-
-        job.read(self._members, keep, keys=searches.keys)
-        return found
+        numbers = list({search.among or 0 for search in searches.all})
+        found = job.statement.state(Lists).members(job, self._members, numbers)
+        return {number: np.sort(rowids.to_numpy()) for number, rowids in zip(numbers, found)}
 
 
 def _last_coded(view: View) -> int:

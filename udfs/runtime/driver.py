@@ -103,8 +103,10 @@ def drive(call: Call, plan: Plan) -> str:
             f"{name}(slot, read) AS MATERIALIZED (SELECT slot, {WAIT} FROM ({slots}) "
             f"UNION ALL SELECT slot, {poll} FROM {name} WHERE read = {WAIT})"
         )
-        # The first caller has the reads made for all.
-        gate = f"(SELECT read = {{}} AS _open FROM {name} WHERE slot = 0 AND read <> {WAIT})"
+        # The first caller has the reads made for all. Without the LIMIT, DuckDB would expect many
+        # rows from a recursion, take the table for the smaller side of a read, and hold all of it.
+        first = f"FROM {name} WHERE slot = 0 AND read <> {WAIT} LIMIT 1"
+        gate = f"(SELECT read = {{}} AS _open {first})"
         union = " UNION ALL ".join(
             read.sql(Gate(statement, number, gate.format(n))) for n, read in enumerate(reads, 1)
         )
@@ -122,8 +124,8 @@ def drive(call: Call, plan: Plan) -> str:
 def _after(rows: str, nothing: str) -> str:
     """A FROM clause of `rows`, which come only once DuckDB has found no row in `nothing`.
 
-    Under a lateral join, any other join would multiply the estimated size of the next gate, until
-    DuckDB took the table for the smaller side of a read and held all of it.
+    Under a lateral join, where a LIMIT does not lower it, any other join would multiply the
+    estimated size of the next gate.
     """
     return f"{rows} ANTI JOIN (SELECT 1 FROM {nothing}) ON true"
 
@@ -205,12 +207,21 @@ def _feed(
             late = misfits.is_valid().to_numpy(zero_copy_only=False)
             both = Series.joined([rows, Series.of(misfits)])
             rows = both.take(np.arange(len(rows)) + late * len(rows))
-        run.job.feed(Batch(positions.to_numpy(), rows, _plain(ids), _plain(labels)))
+        plain, keys = unpacked(ids)
+        run.job.feed(Batch(positions.to_numpy(), rows, plain, _plain(labels), keys))
     return pa.array(np.zeros(len(plans), bool))
+
+
+def unpacked(sent: pa.Array) -> tuple[pa.Array, tuple[pa.Array, ...]]:
+    """Ids and their keys, which a read sends as one struct if there are any keys."""
+    ids, *keys = map(_plain, sent.flatten() if pa.types.is_struct(sent.type) else [sent])
+    return ids, tuple(keys)
 
 
 def _plain(column: pa.Array) -> pa.Array:
     """Few of Arrow's functions take the views that produce_arrow_string_view makes."""
+    if pa.types.is_binary_view(column.type):
+        return column.cast(pa.large_binary())
     return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
 
 

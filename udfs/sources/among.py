@@ -1,10 +1,10 @@
-"""The lists of ids in `among`, which may be subqueries or lateral columns.
+"""The lists of ids in `among` and `without`, which may be subqueries or lateral columns.
 
 The macro `_drop_list` hands each list to Python once, however many queries use it, and a number
 stands for it from then on. A read that needs the ids gets them back as its keys.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +13,15 @@ import pyarrow as pa
 
 from drop_sql.catalog.names import LEFT_OUT
 from drop_sql.errors import BadArgument
+from drop_sql.source import Batch
 
+from ..runtime.job import Job, Read
 from ..runtime.session import Statement
 from ..runtime.udf import Udf
 from .ids import IdType, id_column
 
-TYPE = "(SELECT _among FROM _drop_arguments)"  # SQL that has the type of a macro's `among`
-_NOT_A_LIST = "among must be a list of ids, such as [1, 2] or (SELECT list(id) FROM t)"
+NULL = '"NULL"'  # the type of a bare NULL
+_NOT_A_LIST = "{} must be a list of ids, such as [1, 2] or (SELECT list(id) FROM t)"
 
 
 @dataclass
@@ -46,23 +48,38 @@ class Lists:
         labels = np.repeat(numbers, [len(self.ids[number]) for number in numbers])
         return pa.StructArray.from_arrays([labels, ids], ["list", "id"])
 
+    def members(self, job: Job, read: Read, numbers: Sequence[int]) -> list[pa.Array]:
+        """What the read `SqlSource.members` gives for each of these lists."""
+        found: dict[int, pa.Array] = {}
 
-def element_type(type: str) -> IdType | None:
-    """The type of the ids in an `among` of this type; None for the default, which is text."""
-    if type == "VARCHAR":
-        return None
-    if type.endswith("]"):
-        return IdType(type[: type.rindex("[")])
-    if type == '"NULL"':
-        return IdType(type)
-    raise BadArgument(_NOT_A_LIST)
+        def keep(batch: Batch) -> None:
+            found.update(zip(batch.positions, (members.values for members in batch.ids)))
+
+        job.read(read, keep, keys=self.keys(set(numbers)))
+        none = next(iter(found.values()), pa.array([], pa.int64()))[:0]
+        return [found.get(number, none) for number in numbers]
+
+
+def element_types(among: str | None, without: str | None) -> tuple[IdType | None, IdType | None]:
+    """The type of the ids in arguments of these types; None where one is left out."""
+
+    def element(parameter: str, type: str | None, default: str) -> IdType | None:
+        if type is None or type == default:
+            return None
+        if not (type.endswith("]") or type == NULL):
+            raise BadArgument(_NOT_A_LIST.format(parameter))
+        return IdType(type if type == NULL else type[: type.rindex("[")])
+
+    return element("among", among, "VARCHAR"), element("without", without, NULL)
 
 
 def number_in(options: dict[str, Any]) -> int | None:
-    """The number of one caller's list; None if `among` was left out."""
-    if not isinstance(given := options["among"], int) and given != LEFT_OUT:
-        raise BadArgument(_NOT_A_LIST)
-    return None if given == LEFT_OUT else given
+    """The number of one caller's `among`; None if that was left out."""
+    if (given := options["among"]) == LEFT_OUT:
+        return None
+    if not isinstance(given, int):
+        raise BadArgument(_NOT_A_LIST.format("among"))
+    return given
 
 
 def comparison(key: str, element: IdType, ids: IdType, rows: str) -> tuple[str, str]:
@@ -72,7 +89,7 @@ def comparison(key: str, element: IdType, ids: IdType, rows: str) -> tuple[str, 
     value = f"{key}.{'number' if element.is_whole else 'text'}"
     if ids.name == "VARCHAR":  # with the column's collation
         return "_id", f"cast_to_type({value}::VARCHAR, (SELECT _id FROM {rows}))"
-    if element.name in ("VARCHAR", '"NULL"'):  # as literals are
+    if element.name in ("VARCHAR", NULL):  # as literals are
         return (
             "_id",
             f"{'try_cast' if ids.name.startswith('ENUM') else 'cast'}({value} AS {ids.name})",

@@ -36,7 +36,7 @@ class IdType:
             return f"{id}::BIGINT"
         order = f"variant_comparator({id})" if self.name == "VARIANT" else id
         if self.name == "VARCHAR":
-            order = _collated(id, self.collation)
+            order = collated(id, self.collation)
         # Ids that sort alike, such as 'a' and 'A' under NOCASE, are then told apart by their bytes.
         keys = ", ".join(f"{key}, 'ASC NULLS LAST'" for key in dict.fromkeys([order, id]))
         return f"concat_ws(' ', hex(create_sort_key({keys})), {id}::VARCHAR)"
@@ -62,7 +62,7 @@ def id_column(ids: pa.Array) -> pa.Array:
     return pa.StructArray.from_arrays([number, text], ["number", "text"])
 
 
-def _collated(id: str, collation: str | None) -> str:
+def collated(id: str, collation: str | None) -> str:
     """SQL for text whose bytes sort as `id` does. A sort key alone ignores the collation."""
     if collation is None:
         plain = f"if(cast_to_type('é', {id}) = 'e', strip_accents({id}), {id})"

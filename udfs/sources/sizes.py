@@ -10,6 +10,7 @@ class ReadSizes:
     """No result depends on these."""
 
     large: int = 2**21  # numbers in a table; a smaller one is scanned as fast as it is looked up
+    small: int = 2**29  # bytes of points, up to which a table's index holds them too
     sparse: int = 16  # rows scanned for each one kept, past which it pays to pack the kept ones
     few_members: int = 2_048  # rows of `among` that are read without asking an index
     many_rows: int = 65_536  # more than these are picked out of a scan, as packing sorts them

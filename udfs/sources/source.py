@@ -37,6 +37,7 @@ class SqlSource:
     ordered: bool = True  # positions matter; numbering a view's rows keeps it to one thread
     label: str | None = None  # the column of classes
     marks: bool = False
+    keys: tuple[str, ...] = ()  # SQL over `_t` for what filters compare; it is sent with the ids
 
     @property
     def ids(self) -> IdType:
@@ -67,14 +68,21 @@ class SqlSource:
             f"_t.{quoting.name(column)}" if column else "NULL::BIGINT"
             for column in (self.id, self.series, self.label)
         )
+        keys = "".join(f", {key} AS _key_{n}" for n, key in enumerate(self.keys))
         return (
             f"(SELECT {position} AS _position, {id} AS _id, "
-            f"{series} AS _series, {label} AS _label FROM {self.relation.sql} AS _t{where})"
+            f"{series} AS _series, {label} AS _label{keys} FROM {self.relation.sql} AS _t{where})"
         )
 
     def restored(self, id: str) -> str:
         """SQL for a result's `ID` column, back in the type of this source's ids."""
         return self.ids.restored(id, self.rows)
+
+    def sent(self, id: bool = True) -> str:
+        """SQL for a row's id or, if there are keys, a struct of that and them. See `unpacked`."""
+        sent = self.ids.sent("_id") if id else "0::BIGINT"
+        keys = "".join(f", _key_{n}" for n in range(len(self.keys)))
+        return f"struct_pack(_sent := {sent}{keys})" if keys else sent
 
     def marked(self) -> "SqlSource":
         """The same source, whose reads label each row with a digest of its series."""
@@ -132,13 +140,21 @@ class SqlSource:
             rows = self._rows(f" WHERE hash(xor(rowid, {salt})) <= {most}")
         return Read(lambda gate: self.select(f"{rows}, {gate.rows} WHERE _open", size))
 
-    def fetch(self, expected: int) -> Read:
-        """A table's rows whose rowids are the keys, of which there may be about `expected`."""
+    def fetch(self, expected: int, last: int | None = None) -> Read:
+        """A table's rows whose rowids are the keys, of which there may be about `expected`.
+
+        Given a rowid `last`, they come without their series, and all have the mark of that row.
+        """
 
         def sql(gate: Gate) -> str:
             keys = _ROWIDS.call(gate.statement, gate.plan, "_open")
             wanted = f"SELECT unnest(if(_open, {keys}, [{NO_ROW}])) AS _wanted FROM {gate.rows}"
-            return self.select(f"{self.rows} JOIN ({wanted}) ON _position = _wanted", expected)
+            rows = f"{self.rows} JOIN ({wanted}) ON _position = _wanted"
+            if last is None:
+                return self.select(rows, expected)
+            mark = f"(SELECT {MARK} FROM {self.rows} WHERE _position = {last})"
+            columns = f"_position AS position, {self.sent()} AS id, NULL AS series, NULL AS misfit"
+            return f"SELECT {columns}, {mark} AS label FROM {self._packed(rows, expected)}"
 
         return Read(sql)
 
@@ -167,18 +183,20 @@ class SqlSource:
 
     def select(self, rows: str, expected: int | None = None, label: str = "NULL::BIGINT") -> str:
         """The columns of a `Read`, from a FROM clause that keeps about `expected` of `rows`."""
-        size = self.relation.size
-        if expected is not None and (size is None or size > self.sizes.sparse * expected):
-            # DuckDB calls a UDF for each 2,048 rows that it scans. A sort packs the few that pass.
-            rows = f"(FROM {rows} ORDER BY _position ASC OFFSET 0)"
+        rows = rows if expected is None else self._packed(rows, expected)
         if self.label:
             label = "if(_label IS NULL, NULL, hex(create_sort_key(_label, 'ASC NULLS LAST')))"
         label = MARK if self.marks else label
         values, misfit = self._values()
         return (
-            f"SELECT _position::BIGINT AS position, {self.ids.sent('_id')} AS id, "
+            f"SELECT _position::BIGINT AS position, {self.sent()} AS id, "
             f"{values} AS series, {misfit} AS misfit, {label} AS label FROM {rows}"
         )
+
+    def _packed(self, rows: str, expected: int) -> str:
+        """DuckDB calls a UDF for each 2,048 rows that it scans. A sort packs the few that pass."""
+        sparse = self.relation.size is None or self.relation.size > self.sizes.sparse * expected
+        return f"(FROM {rows} ORDER BY _position ASC OFFSET 0)" if sparse else rows
 
     def _values(self) -> tuple[str, str]:
         """An ARRAY reaches Arrow twice as fast as a LIST. Lists of another length go beside it."""

@@ -6,12 +6,14 @@ files, and its encryption, apply to them.
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
+from drop_sql.arithmetic import usable
 from drop_sql.search.points import Points
 from drop_sql.series import Series, single
 from drop_sql.source import Batch
@@ -23,13 +25,13 @@ from ..runtime.session import BEGIN_READING
 class Held(Sequence[Points]):
     """Points in parts: one, in the source's order, if they fit in memory. Close it after use."""
 
-    def __init__(self, job: Job, read: Read, points: Callable[[Batch], np.ndarray], **details: Any):
+    def __init__(self, job: Job, read: Read, points: Callable[[Batch], Points], **details: Any):
         """Make the read, and keep the `points` of each batch."""
         self._job, self._lock = job, threading.Lock()
         self._waiting: list[tuple[int, Points]] = []  # each with its first position
         self._bytes = self.rows = 0
         self._cursor: duckdb.DuckDBPyConnection | None = None
-        self._spilled: list[pa.Array] = []  # the ids of each part that DuckDB holds
+        self._spilled: list[Points] = []  # see `outlines`
         job.read(read, lambda batch: self._add(batch, points(batch)), **details)
         if self._spilled:
             self._spill()
@@ -42,21 +44,26 @@ class Held(Sequence[Points]):
     def __getitem__(self, part: Any) -> Any:
         if self._cursor is None:
             return self._whole[part]
-        ids = self._spilled[part]
+        outline = self._spilled[part]
         rows = self._cursor.sql(f"FROM part_{range(len(self))[part]}").to_arrow_table()
-        x = Series.of(rows["x"]).values.reshape(len(ids), -1)
+        x = Series.of(rows["x"]).values.reshape(len(outline), -1)
         order = single(rows["n"]).to_numpy()  # which preserve_insertion_order may not have kept
-        return Points(x if (np.diff(order) > 0).all() else x[np.argsort(order)], ids)
+        return replace(outline, x=x if (np.diff(order) > 0).all() else x[np.argsort(order)])
+
+    @property
+    def outlines(self) -> list[Points]:
+        """Each part, with enough of each series to tell whether it is NULL."""
+        return self._spilled or self._whole
 
     def close(self) -> None:
         """Drop the temporary tables."""
         if self._cursor:
             self._cursor.close()
 
-    def _add(self, batch: Batch, x: np.ndarray) -> None:
+    def _add(self, batch: Batch, points: Points) -> None:
         with self._lock:
-            self._waiting.append((batch.positions[0], Points(x, batch.ids)))
-            self._bytes, self.rows = self._bytes + x.nbytes, self.rows + len(x)
+            self._waiting.append((batch.positions[0], points))
+            self._bytes, self.rows = self._bytes + points.x.nbytes, self.rows + len(points)
             # Joining the batches takes as much again, and a search holds a few parts at once.
             if self._bytes > self._job.room // (4 if self._spilled else 2):
                 self._spill()
@@ -70,11 +77,10 @@ class Held(Sequence[Points]):
             self._cursor.register("new", pa.table({"n": np.arange(len(x)), "x": x}))
             self._cursor.execute(f"CREATE TEMP TABLE part_{len(self._spilled)} AS FROM new")
             self._cursor.unregister("new").commit().execute(BEGIN_READING)
-            self._spilled.append(part.ids)
+            self._spilled.append(replace(part, x=np.where(usable(part.x), 0, np.nan)[:, None]))
         self._bytes = 0
 
     def _joined(self, count: int) -> Points:
         """Take the first `count` waiting batches, as one part."""
         batches, self._waiting = [p for _, p in self._waiting[:count]], self._waiting[count:]
-        ids = pa.concat_arrays([points.ids for points in batches])
-        return Points(np.concatenate([points.x for points in batches]), ids)
+        return Points.joined(batches)

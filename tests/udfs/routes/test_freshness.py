@@ -15,7 +15,7 @@ from helpers import create, rows, value, walks
 from tuning import indexes, tune
 
 import drop_sql
-from drop_sql.search.index import Coded, Index
+from drop_sql.search.index import Index
 from drop_sql.search.scan import Scan
 from drop_sql.udfs.routes import epochs
 from drop_sql.udfs.sources.databases import FINE_TICK
@@ -30,17 +30,23 @@ def con(con):
     return tune(con)
 
 
-@pytest.fixture(params=["memory", "file"])
+@pytest.fixture(params=["memory", "file, held"])
 def either(request, path):
-    with opened(path if request.param == "file" else ":memory:") as con:
+    where, small = (
+        path if "file" in request.param else ":memory:",
+        2**30 * ("held" in request.param),
+    )
+    with opened(where, small=small) as con:
         yield con
 
 
 @pytest.fixture
 def coded(monkeypatch):
     """The number of rows in each batch that is coded."""
-    counts, of = [], Coded.of
-    monkeypatch.setattr(Coded, "of", lambda c, x, *rest: counts.append(len(x)) or of(c, x, *rest))
+    counts, of = [], Index.coded
+    monkeypatch.setattr(
+        Index, "coded", lambda i, x, *rest: counts.append(len(x)) or of(i, x, *rest)
+    )
     return counts
 
 
@@ -69,8 +75,8 @@ def warm(con, source="t"):
     assert any(check(con, source) == 3 for _ in range(6))
 
 
-def opened(path, type="FLOAT[]"):
-    con = tune(drop_sql.connect(path))
+def opened(path, type="FLOAT[]", **sizes):
+    con = tune(drop_sql.connect(path), **sizes)
     create(con, "spare", walks(1_500, D, seed=1), type=type)
     create(con, "t", walks(1_500, D), type=type)
     rows(con, "CALL drop_fit('t', 0.9)")
@@ -129,7 +135,8 @@ ALTER = changes(random.Random(0), 0, "FLOAT[]")[7]
 )
 def test_state_machine(path, seed, type, where):
     rng = random.Random(seed)
-    with opened(path if "file" in where else ":memory:", type) as con:
+    small = 2**30 * (seed % 3 == 0)  # so that some indexes hold their rows
+    with opened(path if "file" in where else ":memory:", type, small=small) as con:
         other = drop_sql.register(con.cursor())
         if where.startswith("attached"):
             in_row_groups(con)
@@ -281,7 +288,9 @@ def test_no_search_waits_for_anothers_build(either, monkeypatch):
 
 @pytest.mark.parametrize("among", ["'*'", "(SELECT list(id) FROM t WHERE id % 2 = 0)"])
 @pytest.mark.parametrize("known", [False, True], ids=["new holes", "known holes"])
-@pytest.mark.parametrize("either", ["file"], indirect=True)  # memory has only large row groups
+@pytest.mark.parametrize(
+    "either", ["file", "file, held"], indirect=True
+)  # memory has only large row groups
 def test_a_checkpoint_that_vacuums_during_a_search(either, monkeypatch, among, known):
     search, other = f"FROM drop_knn('t', {QUERY}, 5, among := {among})", either.cursor()
     in_row_groups(either).execute("CREATE VIEW v AS FROM t")
@@ -298,7 +307,7 @@ def test_a_checkpoint_that_vacuums_during_a_search(either, monkeypatch, among, k
     assert value(either, stored) < 9_000
 
 
-@pytest.mark.parametrize("either", ["file"], indirect=True)
+@pytest.mark.parametrize("either", ["file", "file, held"], indirect=True)
 @pytest.mark.parametrize("deleted", ["id < 2048", "id < 6144 AND id % 3 > 0"])
 def test_moved_rows_are_noticed_even_before_the_checkpoint_shows(either, monkeypatch, deleted):
     warm(in_row_groups(either))
@@ -441,14 +450,23 @@ def test_indexes_keep_within_their_share_of_the_memory_limit(con):
     assert [bool(slot.contents) for slot in indexes(con).slots.values()] == [False, True]
 
 
-def test_lateral_queries_read_only_their_shortlists(con):
-    create(tune(con, many_rows=10**6), "t", walks(30_000, D), type=f"FLOAT[{D}]")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "q, drop_knn('t', series, 2)",
+        "drop_knn_join('t', 'q', 2)",
+        "drop_knn_join('t', 'q', 2, among := range(30000), one_per := 'id')",
+    ],
+)
+def test_a_plan_of_many_stages_reads_only_the_shortlisted_series(con, call):
+    create(tune(con, many_rows=10**6, streamed=99), "t", walks(30_000, D), type=f"FLOAT[{D}]")
     con.execute("CREATE TABLE q AS FROM t LIMIT 50; CALL drop_fit('t')").fetchall()
     warm(con)
-    [(_, plan)] = rows(con, "EXPLAIN (ANALYZE, FORMAT json) FROM q, drop_knn('t', series, 2)")
+    con.execute("DELETE FROM t WHERE id = 7")
+    [(_, plan)] = rows(con, f"EXPLAIN (ANALYZE, FORMAT json) FROM {call}")
 
     def scanned(node):
-        own = node["intermediate_rows"] * (node["type"] == "TABLE_SCAN")
-        return own + sum(map(scanned, node.get("children", [])))
+        series = node["type"] == "TABLE_SCAN" and "series" in node["extra_info"]["Projections"]
+        return node["intermediate_rows"] * series + sum(map(scanned, node.get("children", [])))
 
-    assert 50 < sum(map(scanned, json.loads(plan)["operator"])) < 3_000
+    assert 50 < sum(map(scanned, json.loads(plan)["operator"])) < 9_000

@@ -1,0 +1,25 @@
+"""The search's inner loops, compiled by Numba.
+
+Numba takes a moment to load, and a few seconds to compile the first time. So nothing here is
+imported until a search first asks for a kernel, such as `kernels.sweep`.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = ("simd", "coding", "selecting", "sweeping", "measuring")
+
+
+def load() -> None:
+    """Load or compile every kernel, unless that is done."""
+    for name in _MODULES:
+        module = import_module(f"{__name__}.{name}")
+        globals().update({kernel: getattr(module, kernel) for kernel in module.__all__})
+
+
+def __getattr__(name: str) -> Any:
+    if not (name.startswith("_") or name in (*_MODULES, "records", "compiling")):
+        load()
+    if name not in globals():
+        raise AttributeError(name)
+    return globals()[name]
