@@ -31,7 +31,8 @@ CREATE OR REPLACE MACRO _drop_checked(result) AS
 -- some statements, which json_serialize_plan binds, but does not run, as the caller sees them.
 CREATE OR REPLACE MACRO _drop_sql(function_name, arguments) AS
     _drop_checked(_drop_write(_drop_caller(), list_transform(
-        _drop_ask(_drop_caller(), function_name, to_json(arguments)::VARCHAR),
+        _drop_ask(_drop_caller(), function_name, to_json(arguments)::VARCHAR,
+                  current_setting('default_collation')),
         lambda _drop_question: json_serialize_plan(_drop_question, optimize := true)::VARCHAR)));
 
 CREATE OR REPLACE MACRO _drop_whole(type) AS

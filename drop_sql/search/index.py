@@ -71,6 +71,14 @@ class Segment:
         """Those of the rows with the highest positions."""
         return np.flatnonzero(self.positions > self.positions.max() - 4_096)
 
+    def slots_of(self, live: np.ndarray | None) -> np.ndarray:
+        """Those of the rows whose positions are marked in `live`; with None, of all."""
+        return (
+            np.arange(len(self.marks))
+            if live is None
+            else np.flatnonzero(_seen(live, self.positions))
+        )
+
     def at(self, positions: np.ndarray) -> "Segment":
         """The same rows at other positions."""
         return replace(self, leaves=replace(self.leaves, positions=positions))

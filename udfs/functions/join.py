@@ -22,8 +22,9 @@ from ..routes.target import Target
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
 from ..runtime.job import Job
-from ..sources.among import Lists, number_in
+from ..sources.among import number_in
 from ..sources.ids import ID, id_column
+from ..sources.members import Members
 from ..sources.relations import Name
 from ..sources.source import SqlSource
 from .search import RESULT_BYTES
@@ -99,7 +100,7 @@ def _self_join(target: Target, form: _Form) -> Plan:
     """Under `among`, every row still looks for its k nearest, but a pair must be of two members."""
     rows, members = target.source.scan(), None
     if target.among and "k" in form.options:
-        members = target.source.members(target.among, rowids=False)
+        members = Members.by_id(target.source, target.among)
     elif target.among:
         rows = target.source.among(target.among)
 
@@ -107,11 +108,11 @@ def _self_join(target: Target, form: _Form) -> Plan:
         (metric, goal, radius), number = form.wanted(target, job.given), number_in(job.given)
         among = None
         if members and number is not None:
-            among, number = job.statement.state(Lists).members(job, members, [number])[0], None
+            among, number = members.of(job, [number])[0], None
         with closing(target.hold(job, rows, metric, number)) as parts:
             return _streamed(job, self_join(metric, parts, goal, radius, job.room, among))
 
-    stages = [[read] for read in (members, rows) if read]
+    stages = [*(members.stages if members else []), [rows]]
     return Plan(work, stages, JOINED, form.options, target.arguments)
 
 

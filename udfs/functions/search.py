@@ -22,8 +22,9 @@ from ..routes.target import Target
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
 from ..runtime.job import Job
-from ..sources.among import Lists, number_in
+from ..sources.among import number_in
 from ..sources.ids import ID, id_column
+from ..sources.members import Members
 
 FETCHED = 512  # about as many rows as a call reads by rowid
 RESULT_BYTES = 64  # that a neighbour takes while it is held, sorted and handed over
@@ -60,18 +61,7 @@ def plan_within(call: Call, model: Any, source: Any, metric: Any) -> str:
 
 def _plan(call: Call, target: Target, wanted: Wanted, options: dict[str, str], columns: str) -> str:
     routes, channels = Routes(call, target, FETCHED), target.record.model.preparation.channels
-    # Unless both are whole numbers, only DuckDB knows which ids equal those in a list.
-    plain = not target.without or (target.without.is_whole and target.source.ids.is_whole)
-    members = (
-        target.source.members(target.without, rowids=False)
-        if target.without and not plain
-        else None
-    )
-
-    def left_out(job: Job) -> pa.ListArray:
-        lists, numbers = job.statement.state(Lists), [options["without"] for options in job.options]
-        ids = lists.members(job, members, numbers) if members else [lists.ids[n] for n in numbers]
-        return pa.ListArray.from_arrays(np.cumsum([0, *map(len, ids)]), pa.concat_arrays(ids))
+    members = target.without and Members.by_id(target.source, target.without)
 
     def work(job: Job) -> pa.Table:
         if odd := next((options["odd"] for options in job.options if options["odd"]), None):
@@ -89,7 +79,7 @@ def _plan(call: Call, target: Target, wanted: Wanted, options: dict[str, str], c
             np.arange(count := len(job.options)), Series.joined(job.queries), pa.nulls(count)
         )
         searches, slots = [], _groups(job.options)
-        without = left_out(job) if target.without else None
+        without = _left_out(job, members) if members else None
         for group in slots:
             given = [job.options[slot] for slot in group]
             metric = target.metric(given[0]["exact"])
@@ -119,9 +109,15 @@ def _plan(call: Call, target: Target, wanted: Wanted, options: dict[str, str], c
     rows = digest if target.source.relation.is_cte else "NULL"
     options = options | {"among": "_among", "odd": odd, "rows": rows}
     options["without"] = "_drop_list(_without)" if target.without else "NULL"
-    stages = [[members], *routes.stages] if members else routes.stages
+    stages = members.stages + routes.stages if members else routes.stages
     sql = drive(call, Plan(work, stages, _NEIGHBOURS, options, target.arguments, query))
     return f"SELECT {target.source.restored('id')} AS id, {columns} FROM ({sql})"
+
+
+def _left_out(job: Job, members: Members) -> pa.Array:
+    """For each caller, the list of ids in its `without`."""
+    ids = members.of(job, [options["without"] for options in job.options])
+    return pa.ListArray.from_arrays(np.cumsum([0, *map(len, ids)]), pa.concat_arrays(ids))
 
 
 def _groups(options: list[Options]) -> list[np.ndarray]:

@@ -39,7 +39,7 @@ class Sighting:
 
     epoch: Epoch
     stored: int  # its rows, with those that are deleted or that the caller does not see yet
-    settled: bool  # no delete is uncommitted, or hidden from the caller's snapshot
+    settled: bool  # nothing was updated in place, and no delete is uncommitted or hidden from us
 
 
 @dataclass
@@ -121,13 +121,14 @@ def has_lasted(statement: Statement, table: Relation, epoch: Epoch) -> bool:
     return bool(canary) and watch.armed and watch.vacuums == epoch.checkpoint
 
 
-def is_generated(statement: Statement, table: Relation, column: str) -> bool:
-    """Whether a column is computed on reading, and so can change with no write."""
+def generated(statement: Statement, table: Relation) -> list[str]:
+    """The columns that are computed on reading, and so can change with no write."""
     database = databases.as_first_seen(statement, table.path[0])
-    return (*table.path[-2:], column) in statement.ask(
+    found = statement.ask(
         f"""SELECT schema_name, table_name, column_name FROM duckdb_columns()
         WHERE database_oid = {database.oid} AND is_generated"""
     )
+    return [column for *path, column in found if tuple(path) == table.path[-2:]]
 
 
 def _catalog(

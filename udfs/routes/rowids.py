@@ -8,6 +8,7 @@ from drop_sql.source import Batch
 
 from ..runtime.driver import unpacked
 from ..runtime.job import Job, Read
+from ..runtime.session import Statement
 from ..sources.source import MARK, SqlSource
 
 UNCOMMITTED = 36_028_797_018_960_000  # DuckDB's first rowid for a transaction's own new rows
@@ -58,6 +59,13 @@ def read_marked(job: Job, read: Read) -> tuple[np.ndarray, np.ndarray]:
     rowids = [NO_ROWS, *(part.ids.flatten().to_numpy() for part in parts)]
     marks = [NO_ROWS.view(np.uint64), *(part.labels.flatten().to_numpy() for part in parts)]
     return np.concatenate(rowids), np.concatenate(marks)
+
+
+def read_marks_from(statement: Statement, source: SqlSource, first: int) -> list[tuple[int, int]]:
+    """A few of the committed rowids from `first` on, each with its mark."""
+    return statement.ask(
+        f"SELECT _position, {MARK} FROM {source.rows} WHERE _position >= {first} LIMIT 2"
+    )
 
 
 def keyed(source: SqlSource, ids: bool) -> Read:

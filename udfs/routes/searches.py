@@ -16,8 +16,6 @@ from ..runtime.job import Job
 from ..sources.among import Lists
 from .target import Target
 
-LISTED_BYTES = 256  # that a pair on a shortlist takes, with its copies
-
 
 @dataclass(frozen=True)
 class Search:
@@ -38,12 +36,13 @@ class Searches:
         numbers = [number for number in self._by_list if number is not None]
         self.keys = job.statement.state(Lists).keys(numbers) if numbers else None
 
-    def suit_an_index(self, exact: bool, most: int) -> bool:
-        """Whether an index can serve them, and they want `most` results at most."""
-        few = self._target.source.sizes.few_members * len(self._by_list)
+    def suit_an_index(self, exact: bool) -> bool:
+        """Whether an index can serve them, and would leave most rows unread."""
+        sizes = self._target.source.sizes
+        few = sizes.few_members * len(self._by_list)
         return (
             all(search.scan.metric.exact == exact for search in self.all)
-            and sum(search.scan.wants for search in self.all) <= most
+            and sum(search.scan.wants for search in self.all) <= sizes.many_rows
             and (self.keys is None or len(self.keys) > few)
         )
 
@@ -58,13 +57,17 @@ class Searches:
             self.feed(rows, number)
 
     def shortlists(
-        self, index: Index, rows: Points, mask: Callable[[Search], np.ndarray | None], most: int
+        self,
+        index: Index,
+        rows: Points,
+        mask: Callable[[Search], np.ndarray | None],
+        most: int | None = None,
     ) -> list[Shortlist] | None:
-        """Each search's shortlist; None if one would be over `most` pairs.
+        """Each search's shortlist; None if one would be over `most` pairs, or too long to fetch.
 
         By position, `rows` has the ids and keys that filters need, and `mask` the rows that count.
         """
-        found = []
+        found, most = [], most or 2 * self._target.source.sizes.many_rows
         for search in self.all:
             sieve = sieve_of(search.scan.goal, search.scan.queries, rows, mask(search))
             if not (shortlist := index.shortlist(search.scan, sieve, most)):

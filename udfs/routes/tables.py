@@ -5,7 +5,6 @@ coding them for the next. In a new epoch, it first finds the coded rows again by
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -23,10 +22,11 @@ from drop_sql.source import Batch
 from ..runtime.job import Job, Read
 from ..runtime.session import Statement
 from ..sources import databases
-from ..sources.among import Lists
+from ..sources.members import Members
 from . import epochs
 from .cache import Indexes, Slot
 from .epochs import Epoch, Sighting
+from .held import HeldRows, HeldTable
 from .rowids import (
     NO_ROWS,
     UNCOMMITTED,
@@ -35,13 +35,16 @@ from .rowids import (
     mask_of,
     read_keyed,
     read_marked,
+    read_marks_from,
     read_visible,
     resized,
     union,
     visible,
 )
-from .searches import LISTED_BYTES, Searches
+from .searches import Searches
 from .target import Target
+
+_UNLABELLED = Points.bare(pa.nulls(0))
 
 
 @dataclass(frozen=True)
@@ -54,16 +57,14 @@ class Indexed:
     seen: np.ndarray | None  # and whether the last search saw it, if that one was `settled`
     uncoded: int  # rows that may yet be added before the basis is taken from the table again
     gaps: int = 0  # rowids that a vacuum has left without a stored row; at least so many
+    held: HeldRows | None = None  # with the ids and keys that were last read, if it holds its rows
+    labels: object = None  # which those were: see `SqlSource.labels`
 
     @property
     def nbytes(self) -> int:
         """The memory that it takes."""
-        return self.index.bytes_for(len(self.index)) + 2 * len(self.coded)
-
-    @cached_property
-    def dense(self) -> bool:
-        """Whether no rowid is a hole, so that not even a vacuum can move a row."""
-        return self.seen is not None and bool(self.seen.all()) and len(self.seen) == len(self.coded)
+        own = self.held.nbytes if self.held else self.index.bytes_for(len(self.index))
+        return own + 2 * len(self.coded)
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class View:
     seen: np.ndarray  # for each rowid, up to the last committed one that the caller sees
     new: np.ndarray  # those of them that the index lacks
     own: np.ndarray  # the rowids of the caller's uncommitted rows
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the caller sees all rows of the index, so that none needs masking."""
+        return len(self.indexed.index) + len(self.new) == np.count_nonzero(self.seen)
 
 
 class TableIndex:
@@ -88,6 +94,7 @@ class TableIndex:
         self._rows, self._kept = target.source.marked(), slot.contents
         kept, size, table = self._kept, target.source.relation.size, target.source.relation.sql
         self._census = self._sample = self._all = None
+        self._holds = False  # the ids and keys are worth keeping, as nothing has changed
         self._extent = now.stored + (kept.gaps if kept else 0)  # the rowids given out so far
         tail = self._extent - len(kept.coded) if kept and kept.epoch == now.epoch else None
         self._current = kept is not None and tail is not None and tail <= kept.uncoded
@@ -104,19 +111,20 @@ class TableIndex:
             self._census = marked(self._rows.rows)
         else:
             self._sample, self._all = target.source.sample(DRAWS[0], 0), self._rows.scan()
-        self._members = self._rows.members(target.among, rowids=True) if target.among else None
-        by_id = target.excludes or target.without is not None
+        if kept and kept.index.held and exact and self._current and self._rows.labels:
+            self._holds = tail == 0 and not self._census
+        by_id = self._holds or target.excludes or target.without is not None
+        self._members = target.among and Members.by_rowid(self._rows, target.among)
         self._keyed = keyed(self._rows, by_id) if by_id or target.rules else None
-        # An index that holds all rows needs only their ids, which can change in place.
-        self._ids_only = bool(kept and kept.index.held and self._current and kept.dense)
-        self._ids_only &= tail == 0 and not self._census
-        last = self._extent - 1 if self._ids_only else None
-        self._fetch = self._rows.fetch(fetched + max(tail or 0, 0), last)
-        reads = self._census, self._sample, self._all, self._members, self._keyed, self._fetch
+        self._fetch = self._rows.fetch(fetched + max(tail or 0, 0))
+        members = self._members and self._members.read
+        reads = self._census, self._sample, self._all, members, self._keyed, self._fetch
         self.stages = [[read] for read in reads if read]
 
     @classmethod
-    def offered(cls, statement: Statement, target: Target, fetched: int) -> "TableIndex | None":
+    def offered(
+        cls, statement: Statement, target: Target, fetched: int
+    ) -> "TableIndex | HeldTable | None":
         """None unless the source is a table whose epoch can be told."""
         table, indexes = target.source.relation, statement.session.state(Indexes)
         if not (table.has_rowids and (now := epochs.sight(statement, table))):
@@ -125,11 +133,27 @@ class TableIndex:
             return None
         exact = target.entry not in indexes.inexact
         oid = databases.as_first_seen(statement, table.path[0]).oid
-        return cls(target, indexes.slot(target, exact, oid), now, exact, fetched)
+        route = cls(target, indexes.slot(target, exact, oid), now, exact, fetched)
+        return route._without_reads(statement) or route
+
+    def _without_reads(self, statement: Statement) -> HeldTable | None:
+        """The held rows, if nothing at all has changed since their ids and keys were read.
+
+        An UPDATE in place leaves the table unsettled until the next checkpoint. That may be under
+        way and not show yet, but then the last row has moved, or is no longer the last.
+        """
+        kept = self._kept
+        if not (self._holds and kept and kept.held and kept.labels == self._rows.labels):
+            return None
+        last = len(kept.held.rows) - 1
+        if read_marks_from(statement, self._rows, last) != [(last, kept.index.mark_at(last))]:
+            return None
+        self._slot.served += 1
+        return HeldTable(kept.held, self._target)
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """See `choice.IndexRoute`."""
-        if not searches.suit_an_index(self._exact, self._most(job)):
+        if not searches.suit_an_index(self._exact):
             return False
         if not self.expects_to_serve:
             self._slot.note_scan(self._now.epoch)
@@ -138,16 +162,10 @@ class TableIndex:
             return self._search(job, searches, self._followed(job))
         with self._slot.working() as mine:
             source = self._target.source
-            if not mine or epochs.is_generated(job.statement, source.relation, source.series):
+            if not mine or source.series in epochs.generated(job.statement, source.relation):
                 return False
             view = self._recognised(job) if self._census else self._built(job)
             return view is not None and self._search(job, searches, view)
-
-    def _most(self, job: Job) -> int:
-        """The pairs of a query and a row that are worth listing. For more, a scan is faster."""
-        if self.expects_to_serve and self._ids_only:
-            return job.room // LISTED_BYTES
-        return self._target.source.sizes.many_rows
 
     def _followed(self, job: Job) -> View:
         """The same epoch: the index only lacks a tail, and may have rows that were deleted."""
@@ -170,7 +188,9 @@ class TableIndex:
             self._slot.contents, self._slot.patience = None, 1
             return None
         seen = mask_of(rowids[committed])
-        indexed = replace(self._kept, index=index, epoch=self._now.epoch, coded=seen, gaps=0)
+        indexed = replace(
+            self._kept, index=index, epoch=self._now.epoch, coded=seen, gaps=0, held=None
+        )
         return View(indexed, seen, new, rowids[~committed])
 
     def _built(self, job: Job) -> View | None:
@@ -202,7 +222,8 @@ class TableIndex:
         if not (len(index) and view.seen.any()):
             self._slot.contents = None
             return False
-        found = self._shortlists(job, searches, view, members)
+        labels = read_keyed(job, self._keyed, len(view.seen)) if self._keyed else _UNLABELLED
+        found = _shortlists(searches, view, labels, members)
         serves, shortlists = found is not None, found or []
         listed = union(*(shortlist.positions for shortlist in shortlists))
         # A checkpoint that is under way may not show yet. But a vacuum either moves the last rows,
@@ -223,13 +244,11 @@ class TableIndex:
                     if len(mine := _part(rows, allowed)):
                         searches.feed(mine, number)
             if len(rows := _part(batch, listed)):
-                points = Points.bare(rows.ids, rows.keys)
-                if not self._ids_only:
-                    points = self._target.points(searches.all[0].scan.metric, rows)
+                points = self._target.points(searches.all[0].scan.metric, rows)
                 searches.measure(shortlists, points, rows.positions)
 
         job.read(self._fetch, take, keys=pa.array(rowids))
-        expected = [] if self._ids_only else [(s.positions, s.marks) for s in shortlists]
+        expected = [(s.positions, s.marks) for s in shortlists]
         if last_coded >= 0:
             expected.append((anchors[1:], np.array([index.mark_at(last_coded) or 0], np.uint64)))
         # What was read of the table's rowids after the sighting may be from after a vacuum.
@@ -241,27 +260,15 @@ class TableIndex:
         if not (lasted and _are_as_expected(fetched, rowids, expected)):
             self._slot.contents = replace(view.indexed, epoch=None)
             return False
-        self._keep(job, view, coded)
+        self._keep(job, view, coded, labels)
         self._slot.served += 1
         return serves
 
-    def _shortlists(
-        self, job: Job, searches: Searches, view: View, members: dict[int | None, np.ndarray]
-    ) -> list[Shortlist] | None:
-        """None if the searches must scan after all."""
-        index, extent = view.indexed.index, len(view.seen)
-        rows = read_keyed(job, self._keyed, extent) if self._keyed else Points.bare(pa.nulls(0))
-        whole = len(index) + len(view.new) == np.count_nonzero(view.seen)  # so no row needs masking
-        masks = {number: mask_of(rowids[rowids < extent]) for number, rowids in members.items()}
-        seen = None if whole else view.seen
-        found = searches.shortlists(
-            index, rows, lambda s: masks.get(s.among, seen), 2 * self._most(job)
-        )
-        # Only its series can tell what is wrong with a bad row.
-        return None if self._ids_only and any(s.has_bad_row for s in found or []) else found
-
-    def _keep(self, job: Job, view: View, coded: list[Coded]) -> None:
+    def _keep(self, job: Job, view: View, coded: list[Coded], labels: Points) -> None:
         old, seen = view.indexed, view.seen
+        if self._holds and not epochs.generated(job.statement, self._rows.relation):
+            held = HeldRows(old.index, labels, None if view.is_whole else seen)
+            self._store(job, old, replace(old, held=held, labels=self._rows.labels))
         if self._current and not (coded or self._census):
             return
         index = old.index.adding(coded, seen)
@@ -273,7 +280,11 @@ class TableIndex:
             has = mask_of(positions[positions != GONE])
         gaps = max(old.gaps, len(seen) - self._now.stored)
         known = seen if self._now.settled else None
-        new = Indexed(index, old.epoch, has, known, old.uncoded - len(view.new), gaps)
+        self._store(
+            job, old, Indexed(index, old.epoch, has, known, old.uncoded - len(view.new), gaps)
+        )
+
+    def _store(self, job: Job, old: Indexed, new: Indexed) -> None:
         indexes = job.statement.session.state(Indexes)
         with indexes.lock:  # another search may have brought it further meanwhile
             unchanged = not self._current or self._slot.contents is old
@@ -289,8 +300,17 @@ class TableIndex:
         if not self._members:
             return {}
         numbers = list({search.among or 0 for search in searches.all})
-        found = job.statement.state(Lists).members(job, self._members, numbers)
+        found = self._members.of(job, numbers)
         return {number: np.sort(rowids.to_numpy()) for number, rowids in zip(numbers, found)}
+
+
+def _shortlists(
+    searches: Searches, view: View, labels: Points, members: dict[int | None, np.ndarray]
+) -> list[Shortlist] | None:
+    """None if the searches must scan after all."""
+    masks = {number: mask_of(rowids[rowids < len(view.seen)]) for number, rowids in members.items()}
+    seen = None if view.is_whole else view.seen
+    return searches.shortlists(view.indexed.index, labels, lambda s: masks.get(s.among, seen))
 
 
 def _last_coded(view: View) -> int:

@@ -79,7 +79,7 @@ class Target:
         rules, own_keys, query_keys = [], [], []
         for rule, column in named_columns(given):
             sides = [relation] if rule is Rule.ONE_PER else [relation, *rest]
-            own, *other = keys.comparable(call.statement, rule.name.lower(), column, sides)
+            own, *other = keys.comparable(call, rule.name.lower(), column, sides)
             rules.append(rule)
             own_keys.append(own)
             query_keys.append(next(iter(other), "NULL::BIGINT"))

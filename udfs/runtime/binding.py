@@ -30,6 +30,7 @@ class Call:
     function: str
     planner: Planner
     arguments: dict[str, Any]
+    collation: str  # the caller's default
     plans: list[dict[str, Any]] | None = None
     types: list[str] | None = None
     sql: str | None = None
@@ -66,8 +67,8 @@ class _Open:
 def udfs(planners: Mapping[str, Planner]) -> list[Udf]:
     """The UDFs behind the macro `_drop_sql`, for the functions that have these planners."""
 
-    def ask(statement: Statement, function: str, arguments: str) -> list[str]:
-        call = Call(statement, function, planners[function], json.loads(arguments))
+    def ask(statement: Statement, function: str, arguments: str, collation: str) -> list[str]:
+        call = Call(statement, function, planners[function], json.loads(arguments), collation)
         questions = call.attempt()
         statement.state(_Open).calls.append(call)
         return questions

@@ -4,7 +4,7 @@ The macro `_drop_list` hands each list to Python once, however many queries use 
 stands for it from then on. A read that needs the ids gets them back as its keys.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,9 +13,7 @@ import pyarrow as pa
 
 from drop_sql.catalog.names import LEFT_OUT
 from drop_sql.errors import BadArgument
-from drop_sql.source import Batch
 
-from ..runtime.job import Job, Read
 from ..runtime.session import Statement
 from ..runtime.udf import Udf
 from .ids import IdType, id_column
@@ -47,17 +45,6 @@ class Lists:
         ids = pa.concat_arrays([id_column(self.ids[number]) for number in numbers])
         labels = np.repeat(numbers, [len(self.ids[number]) for number in numbers])
         return pa.StructArray.from_arrays([labels, ids], ["list", "id"])
-
-    def members(self, job: Job, read: Read, numbers: Sequence[int]) -> list[pa.Array]:
-        """What the read `SqlSource.members` gives for each of these lists."""
-        found: dict[int, pa.Array] = {}
-
-        def keep(batch: Batch) -> None:
-            found.update(zip(batch.positions, (members.values for members in batch.ids)))
-
-        job.read(read, keep, keys=self.keys(set(numbers)))
-        none = next(iter(found.values()), pa.array([], pa.int64()))[:0]
-        return [found.get(number, none) for number in numbers]
 
 
 def element_types(among: str | None, without: str | None) -> tuple[IdType | None, IdType | None]:

@@ -7,20 +7,20 @@ import duckdb
 from drop_sql.errors import BadSource, shown
 
 from ..runtime import quoting
+from ..runtime.binding import Call
 from ..runtime.session import Statement
 from .ids import IdType, collated
 from .relations import Relation
 
 
-def comparable(
-    statement: Statement, parameter: str, column: str, sides: Sequence[Relation]
-) -> list[str]:
+def comparable(call: Call, parameter: str, column: str, sides: Sequence[Relation]) -> list[str]:
     """For each relation `_t`, SQL for a value that compares across them as the column does."""
     names = [side.column(parameter, column) for side in sides]
     types = [side.columns[name] for side, name in zip(sides, names)]
-    type = types[0] if len(set(types)) == 1 else _common(statement, column, sides, types)
+    type = types[0] if len(set(types)) == 1 else _common(call.statement, column, sides, types)
     known = (side.collations[name] for side, name in zip(sides, names) if side.collations)
-    collation = next(filter(None, known), None)  # with None, the column itself is asked
+    unknown = any(side.collations is None for side in sides)
+    collation = next(filter(None, known), None if unknown else call.collation)
     values = (f"_t.{quoting.name(name)}" for name in names)
     return [
         _sent(v if own == type else f"{v}::{type}", type, collation)

@@ -74,6 +74,11 @@ class SqlSource:
             f"{series} AS _series, {label} AS _label{keys} FROM {self.relation.sql} AS _t{where})"
         )
 
+    @property
+    def labels(self) -> object:
+        """Equal for sources that send the same ids and keys; None if the time zone counts."""
+        return None if "TIME ZONE" in "".join(self.keys) else (self.id, self.ids, self.keys)
+
     def restored(self, id: str) -> str:
         """SQL for a result's `ID` column, back in the type of this source's ids."""
         return self.ids.restored(id, self.rows)
@@ -140,21 +145,13 @@ class SqlSource:
             rows = self._rows(f" WHERE hash(xor(rowid, {salt})) <= {most}")
         return Read(lambda gate: self.select(f"{rows}, {gate.rows} WHERE _open", size))
 
-    def fetch(self, expected: int, last: int | None = None) -> Read:
-        """A table's rows whose rowids are the keys, of which there may be about `expected`.
-
-        Given a rowid `last`, they come without their series, and all have the mark of that row.
-        """
+    def fetch(self, expected: int) -> Read:
+        """A table's rows whose rowids are the keys, of which there may be about `expected`."""
 
         def sql(gate: Gate) -> str:
             keys = _ROWIDS.call(gate.statement, gate.plan, "_open")
             wanted = f"SELECT unnest(if(_open, {keys}, [{NO_ROW}])) AS _wanted FROM {gate.rows}"
-            rows = f"{self.rows} JOIN ({wanted}) ON _position = _wanted"
-            if last is None:
-                return self.select(rows, expected)
-            mark = f"(SELECT {MARK} FROM {self.rows} WHERE _position = {last})"
-            columns = f"_position AS position, {self.sent()} AS id, NULL AS series, NULL AS misfit"
-            return f"SELECT {columns}, {mark} AS label FROM {self._packed(rows, expected)}"
+            return self.select(f"{self.rows} JOIN ({wanted}) ON _position = _wanted", expected)
 
         return Read(sql)
 
@@ -183,7 +180,10 @@ class SqlSource:
 
     def select(self, rows: str, expected: int | None = None, label: str = "NULL::BIGINT") -> str:
         """The columns of a `Read`, from a FROM clause that keeps about `expected` of `rows`."""
-        rows = rows if expected is None else self._packed(rows, expected)
+        size = self.relation.size
+        if expected is not None and (size is None or size > self.sizes.sparse * expected):
+            # DuckDB calls a UDF for each 2,048 rows that it scans. A sort packs the few that pass.
+            rows = f"(FROM {rows} ORDER BY _position ASC OFFSET 0)"
         if self.label:
             label = "if(_label IS NULL, NULL, hex(create_sort_key(_label, 'ASC NULLS LAST')))"
         label = MARK if self.marks else label
@@ -192,11 +192,6 @@ class SqlSource:
             f"SELECT _position::BIGINT AS position, {self.sent()} AS id, "
             f"{values} AS series, {misfit} AS misfit, {label} AS label FROM {rows}"
         )
-
-    def _packed(self, rows: str, expected: int) -> str:
-        """DuckDB calls a UDF for each 2,048 rows that it scans. A sort packs the few that pass."""
-        sparse = self.relation.size is None or self.relation.size > self.sizes.sparse * expected
-        return f"(FROM {rows} ORDER BY _position ASC OFFSET 0)" if sparse else rows
 
     def _values(self) -> tuple[str, str]:
         """An ARRAY reaches Arrow twice as fast as a LIST. Lists of another length go beside it."""

@@ -81,7 +81,11 @@ def test_columns_that_change_in_place_are_read_anew(con, small):
     search = "FROM drop_knn_join('t', 'q', 3, source := ?, same := 'g', one_per := 'id')"
     for write in (
         *["SELECT 1"] * 4,
+        "BEGIN; UPDATE t SET id = -id",
+        "ROLLBACK",
+        *["CHECKPOINT"] + ["SELECT 1"] * 4,
         "UPDATE t SET g = (g + 1) % 4",
+        *["CHECKPOINT"] + ["SELECT 1"] * 4,
         "UPDATE t SET id = id // 2",
         "DELETE FROM t WHERE id % 3 = 0",
         "INSERT INTO t FROM q",
@@ -92,6 +96,33 @@ def test_columns_that_change_in_place_are_read_anew(con, small):
             before = indexes(con).served
             assert rows(con, search, "t") == rows(con, search, "v")
     assert indexes(con).served > before
+
+
+@pytest.mark.parametrize(
+    ("column", "change"),
+    [
+        ("name AS (chr(65 + (id + getvariable('x'))::INT % 2))", "SET VARIABLE x = 1"),
+        ("name TEXT DEFAULT 'A'", "SET default_collation = 'nocase'"),
+    ],
+)
+def test_keys_that_change_with_no_write(con, column, change):
+    tune(con, small=2**30).execute(f"""{WAVES} SET VARIABLE x = 0; CALL drop_fit('t');
+        CREATE TABLE u (id BIGINT, series DOUBLE[], {column}); CREATE VIEW v AS FROM u;
+        CREATE TABLE q AS SELECT id, series, if(id = 0, 'A', 'a') AS name FROM t LIMIT 2;
+        INSERT INTO u (id, series) SELECT id, series FROM t""")
+    search = "FROM drop_knn_join('t', 'q', 3, source := ?, same := 'name')"
+    first, *_ = [rows(con, search, "u") for _ in range(6)]
+    con.execute(change)
+    assert first != rows(con, search, "u") == rows(con, search, "v")
+
+
+def test_a_small_table_that_nobody_writes_to_is_not_read(con):
+    rows(tune(con, small=2**30), WAVES + "CALL drop_fit('t')")
+    search = f"FROM drop_knn('t', {Q}, among := [3, 4], without := [4])"
+    for _ in range(5):
+        rows(con, f"FROM drop_knn('t', {Q})")
+    assert "memory.main.t" not in rows(con, f"EXPLAIN (FORMAT json) {search}")[0][1]
+    assert column(con, search) == [3]
 
 
 def test_dbscan_and_inexact_search_by_cosine(reused):
