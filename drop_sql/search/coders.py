@@ -43,11 +43,12 @@ class Coders:
 
     def chosen(self, rows: int, queries: int, effort: Effort) -> Coder:
         """`reduced` if that is likely to be faster, given its `effort` so far, and else `full`."""
-        sizes, kept = self.sizes, self.variance_ratio[: len(self.basis)].sum()
+        sizes, (width, d) = self.sizes, self.basis.shape
         # Without its leading coordinates in float32, a code blurs the rest of a steep spectrum.
-        steep = len(self.mean) <= LEADING or self.variance_ratio[:LEADING].sum() > 0.9
-        pays = min(rows, queries) > 2 * len(self.basis) and (
-            kept > 0.85 or queries > sizes.many_queries
-        )
-        prunes = effort.measured <= effort.needed + effort.pairs / sizes.measure_cost
-        return self.reduced if sizes.always_prune or steep or (pays and prunes) else self.full
+        if sizes.always_prune or d <= LEADING or self.variance_ratio[:LEADING].sum() > 0.9:
+            return self.reduced
+        hopeful = self.variance_ratio[:width].sum() > 0.85 or queries > sizes.many_queries
+        # Work for each pair, in 8-bit products. One in float32 takes as long as four of them.
+        saved = d - width - 4 * LEADING - 4 * d * width / max(min(rows, queries), 1)
+        wasted = max(effort.measured - effort.needed, 0) * sizes.measure_cost * (d + 128)
+        return self.reduced if hopeful and saved * (effort.pairs or 1) > wasted else self.full

@@ -10,17 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arithmetic import blocks, norms, usable
-from ..threads import pulse
+from ..arithmetic import norms, usable
+from ..threads import pulse, spans
 from . import kernels
 from .kernels import records
-from .kernels.records import COSINE, ERROR, FACTS, IP, LEADING, RESIDUAL, SIZE, STEP
+from .kernels.records import COSINE, ERROR, FACTS, IP, LEADING, RESIDUAL, SIZE
 
 UNIT = 2.0**-24  # float32's relative rounding error
 TINY = 1e-15  # is added to errors, as it is more than any from underflow
 HUGE = 1e30  # a squared norm past this could overflow: such a point is never pruned
 SUMS = 64 * UNIT  # of the squared norms, for rounding in the facts and in their weighted sum
 WORST_FLOAT32 = 1e-3  # with a larger error in the coordinates, projecting in float64 pays
+BLOCK = 2**20  # numbers that are coded at a time
 ROW_LEVELS = 127  # on each side of zero
 
 
@@ -108,7 +109,7 @@ class Coder:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """A code for each point."""
         codes = np.empty((len(x), self.words), np.float32)
-        for block in blocks(len(x), min(self.d // 2, 128)):
+        for block in spans(len(x), BLOCK // self.d):
             pulse()
             codes[block] = self.of_rows(x[block], self.rounded(*self.centred(x[block]), ROW_LEVELS))
         return codes
@@ -131,7 +132,7 @@ class Coder:
         levels = codes.view(np.int8)[:, 4 * self.facts : 4 * self.words]
         levels ^= np.int8(-128)  # rows have 128 added to their levels, and queries make up for that
         codes.view(np.int32)[:, records.OFFSET] = -128 * levels.sum(axis=1, dtype=np.int32)
-        codes[:, RESIDUAL] = found.residual
+        codes[:, RESIDUAL], codes[:, ERROR], codes[:, SIZE] = found.residual, 0, 0
         if self.kind == IP:
             codes[:, SIZE], codes[:, ERROR] = (
                 found.error + SUMS * found.norm,
@@ -178,17 +179,12 @@ class Coder:
         """Project centred points, and round them to so many `levels` on each side of zero."""
         if len(odd := np.flatnonzero(~(size < HUGE))):
             y[odd], size[odd] = 0, 0
-        codes, found = np.zeros((len(y), self.words), np.float32), np.empty((3, len(y)))
-        codes.view(np.uint32)[:, self.words - 1] = 0x80808080  # levels of zero fill the last word
-        z, left, leading, margin = y, 0 * size, 0 * size, 0.0
-        if self.basis is not None:
-            z, margin = (y @ self.basis.T).astype(np.float32, copy=False), 2.2 * self.rounding
-            codes[:, FACTS : self.facts] = first = z[:, :LEADING]
-            left = size - np.einsum("ij,ij->i", z, z, dtype=float)
-            leading = np.einsum("ij,ij->i", first, first, dtype=float)
-        kernels.quantise(z, self.facts - FACTS, levels, codes.view(np.uint8), 4 * self.facts, found)
-        codes[:, STEP], norm = found[STEP], np.sqrt(size)
-        error = 1.01 * np.sqrt(found[ERROR]) + self.rounding * norm + self.floor
+        z = y if self.basis is None else (y @ self.basis.T).astype(np.float32, copy=False)
+        codes, found = np.empty((len(y), self.words), np.float32), np.empty((3, len(y)))
+        kernels.quantise(z, self.facts - FACTS, levels, codes, found)
+        (kept, rounded, moved), norm = found, np.sqrt(size)
+        left, margin = (size - kept) * self.reduces, 2.2 * self.rounding * self.reduces
+        error = 1.01 * np.sqrt(moved) + self.rounding * norm + self.floor
         residual = np.sqrt(np.maximum(left, 0) + margin * size)
-        least = found[SIZE] + leading + left - (margin + SUMS) * size - SUMS * error**2
+        least = rounded + left - (margin + SUMS) * size - SUMS * error**2
         return Rounded(codes, y, z, norm, least, residual, error, odd)

@@ -17,7 +17,7 @@ class Sizes:
     wide_exclude: int = 16  # the least `exclude` for which a join may find results one by one
     pilot: int = 16  # queries that try the basis before the rest rely on it
     many_queries: int = 8_192  # for more, even a basis that keeps little is worth trying
-    measure_cost: int = 100  # pairs that can be bounded in the time that measuring one takes
+    measure_cost: int = 80  # pairs that can be bounded in the time that measuring one takes
     always_prune: bool = False  # use the basis even where brute force would be faster
     few_numbers: int = 2**18  # numbers in all pairs together, up to which a scan just measures
     short_batch: int = 2**18  # numbers in a batch, below which a scan waits for more

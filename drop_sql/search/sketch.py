@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arithmetic import blocks
+from ..threads import spans
 from . import kernels
-from .codes import ROW_LEVELS, UNIT, Coder
+from .codes import BLOCK, ROW_LEVELS, UNIT, Coder
 from .kernels import records
 from .kernels.records import ERROR, SIZE, SKETCH_BITS, SKETCH_FACTS, SKETCH_PARTS
 
@@ -47,7 +47,7 @@ def sketched(coder: Coder, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A code and a sketch for each point."""
     assert coder.basis is not None
     codes, sketches = (np.empty((len(x), n), np.float32) for n in (coder.words, words(coder.d)))
-    for block in blocks(len(x), min(coder.d // 2, 128)):
+    for block in spans(len(x), BLOCK // coder.d):
         found, out = coder.rounded(*coder.centred(x[block]), ROW_LEVELS), sketches[block]
         codes[block] = coder.of_rows(x[block], found)
         kernels.sketch(found.y, (found.z @ coder.basis).astype(np.float32, copy=False), out)

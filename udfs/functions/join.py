@@ -29,9 +29,7 @@ from ..sources.relations import Name
 from ..sources.source import SqlSource
 from .search import RESULT_BYTES
 
-ROW_GROUP = 122_880  # rows, unless the database was attached with another size
 DEEP = 4_096  # rows that a scan ranks for each query
-HELD = 2**26  # numbers in a source that is held only so as to use all cores
 LEAST_PIECE = 2**14  # results; each piece costs a round of DuckDB's recursion
 
 JOINED = results("_drop_joined", f"query_id {ID}, id {ID}, distance DOUBLE, rank BIGINT")
@@ -119,8 +117,6 @@ def _self_join(target: Target, form: _Form) -> Plan:
 def _join(call: Call, target: Target, asked: SqlSource, form: _Form) -> Plan:
     streamed, size = target.source.sizes.streamed, target.source.relation.size
     read, routes = asked.scan(), Routes(call, target, streamed, reads_all=True)
-    # DuckDB scans one row group on one core, which would then do all the searching too.
-    one_core = size is not None and size <= ROW_GROUP and size * target.record.model.d <= HELD
 
     def work(job: Job) -> pa.Table:
         (metric, goal, radius), number = form.wanted(target, job.given), number_in(job.given)
@@ -135,7 +131,7 @@ def _join(call: Call, target: Target, asked: SqlSource, form: _Form) -> Plan:
             scan = Scan(metric, queries, goal, np.full(len(queries), radius))
             if not routes.by_index(job, searches := Searches(job, target, [Search(scan, number)])):
                 # The pairs within a radius may be too many to hold, and a join streams them.
-                if not goal.k or (one_core and len(queries) > FEW_QUERIES):
+                if not goal.k:
                     return None
                 routes.scan(job, searches)
             return _table(queries.ids, scan.result())

@@ -52,6 +52,9 @@ class Request:
     keys: pa.Array | None = None  # for a read that picks rows: their rowids, their ids or a query
     radius: Callable[[], float | None] = lambda: None  # rows further from that query may be dropped
     begun: bool = False
+    feeding: int = 0  # DuckDB's threads that are running the sink
+    most_feeding: int = 0
+    spare: Batch | None = None  # for the job's own thread to run it on
 
 
 @dataclass
@@ -103,10 +106,14 @@ class Job:
         """Have the statement feed `sink` all the rows of `read`. `details` are a `Request`'s."""
         self.progress.done = None
         with self.changed:
-            self.request = Request(read, sink, **details)
+            self.request = request = Request(read, sink, **details)
             self.changed.notify_all()
-        while not self._wait(lambda: self.request is None):
-            self.progress.show()
+        while self.request or request.spare is not None:
+            if not self._wait(lambda: self.request is None or request.spare is not None):
+                self.progress.show()
+            elif request.spare is not None:
+                self._run(sink, request.spare)
+                request.spare = None
 
     def emit(self, table: pa.Table, last: bool = False) -> None:
         """Hand over some results, once the statement has taken the ones before."""
@@ -164,15 +171,24 @@ class Job:
         return bool(found)
 
     def feed(self, batch: Batch) -> None:
-        """Run the request's sink on this thread, which is one of DuckDB's and starts no more."""
-        cores, watcher = threads.cores.set(1), threads.watcher.set(lambda _: self.pulse(None))
+        """Run the request's sink on this thread, which is one of DuckDB's.
+
+        DuckDB reads a small table on one thread. While it leaves a core idle, the job takes turns.
+        """
+        with self.changed:
+            if not (request := self.request):
+                return
+            request.most_feeding = max(request.most_feeding, request.feeding + 1)
+            if request.most_feeding < self.cores and request.spare is None:
+                request.spare = batch
+                self.changed.notify_all()
+                return
+            request.feeding += 1
         try:
-            with threads.one_blas_thread():
-                if request := self.request:
-                    request.sink(batch)
+            self._run(request.sink, batch)
         finally:
-            threads.cores.reset(cores)
-            threads.watcher.reset(watcher)
+            with self.changed:
+                request.feeding -= 1
 
     def cancel(self) -> None:
         """Make the work stop at its next pulse, and drop what it was given."""
@@ -180,6 +196,16 @@ class Job:
         with self.changed:
             self._cancelled, self.piece, self.queries = True, None, []
             self.changed.notify_all()
+
+    def _run(self, sink: Sink, batch: Batch) -> None:
+        """A sink starts no more threads."""
+        cores, watcher = threads.cores.set(1), threads.watcher.set(lambda _: self.pulse(None))
+        try:
+            with threads.one_blas_thread():
+                sink(batch)
+        finally:
+            threads.cores.reset(cores)
+            threads.watcher.reset(watcher)
 
     def _wait(self, ready: Callable[[], bool]) -> bool:
         with self.changed:

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from numba import float32, float64, int64, types, uint8, uint32
+from numba import float32, float64, int64, types, uint32
 
 from .compiling import INDICES, POINTS, inline, kernel
-from .records import ERROR, SIZE, SKETCH_BITS, SKETCH_FACTS, SKETCH_PARTS, STEP
+from .records import ERROR, FACTS, SIZE, SKETCH_BITS, SKETCH_FACTS, SKETCH_PARTS, STEP
 
 __all__ = ["centre", "quantise", "sketch", "transpose"]
 
@@ -46,24 +46,34 @@ def _step_of(values: Array, levels: int) -> np.float32:
     return np.float32(np.uint32(most).view(np.float32) / levels + 1e-30)
 
 
-@kernel((float32[:, ::1], int64, int64, uint8[:, ::1], int64, float64[:, ::1]), sums=True)
-def quantise(z: Array, first: int, levels: int, codes: Array, start: int, found: Array) -> None:
-    """Round each row of `z`, from its column `first` on, to whole steps, in place.
+@kernel((float32[:, ::1], int64, int64, float32[:, ::1], float64[:, ::1]), sums=True)
+def quantise(z: Array, leading: int, levels: int, codes: Array, found: Array) -> None:
+    """Round all but the `leading` coordinates of each row of `z` to whole steps, in place.
 
-    `codes` gets the levels plus 128, from its column `start` on. `found` gets the step, and the
-    squared norms of the error and of the rounded part.
+    `codes` gets the step, the leading coordinates, and the levels plus 128. `found` gets the
+    squared norms of the row, of the rounded row, and of their difference.
     """
     for row in range(len(z)):
-        values, out = z[row, first:], codes[row, start:]
-        step = _step_of(values, levels)
-        inverse, error, size = np.float32(1) / step, np.float32(0), np.int32(0)
+        values, out = z[row, leading:], codes[row, FACTS + leading :].view(np.uint8)
+        step, kept, size = _step_of(values, levels), 0.0, 0.0
+        for at in range(leading):
+            codes[row, FACTS + at] = z[row, at]
+            kept += np.float64(z[row, at]) ** 2
+        inverse, error, steps = np.float32(1) / step, np.float32(0), np.int32(0)
         for at in range(len(values)):
             rounded = np.rint(values[at] * inverse)
+            size += np.float64(values[at]) ** 2
             error += (values[at] - rounded * step) * (values[at] - rounded * step)
             level = np.int32(rounded)
-            values[at], out[at], size = rounded * step, level + 128, np.int32(size + level * level)
-        found[STEP, row], found[ERROR, row] = step, error
-        found[SIZE, row] = np.float64(step) ** 2 * size
+            values[at], out[at], steps = (
+                rounded * step,
+                level + 128,
+                np.int32(steps + level * level),
+            )
+        for at in range(len(values), len(out)):
+            out[at] = 128
+        codes[row, STEP], found[0, row], found[2, row] = step, kept + size, error
+        found[1, row] = kept + np.float64(step) ** 2 * steps
 
 
 @kernel((float32[:, ::1], float32[:, ::1], float32[:, ::1]), sums=True)
