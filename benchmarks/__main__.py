@@ -5,7 +5,18 @@ import importlib
 
 from . import common
 
-NAMES = ("fit", "states", "search", "wide", "losses", "inputs", "papers", "maps", "spark")
+NAMES = (
+    "fit",
+    "states",
+    "search",
+    "embeddings",
+    "wide",
+    "losses",
+    "inputs",
+    "papers",
+    "maps",
+    "spark",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)}, or NAME.part")

@@ -13,9 +13,9 @@ from .common import (
     table_of,
     ucr,
 )
-from .embeddings import sentence_embeddings
 from .search import each
 from .wide import by_peer, fitting_peer, ours_one, own_scan, pca_of_width, quickly, smooth
+from .wordnet import sentence_embeddings
 
 NARROW = "id % 1000 = 0"
 

@@ -1,12 +1,27 @@
 """What a user would do without drop-sql."""
 
-import faiss
+import os
+from importlib import import_module
+
 import numpy as np
 from scipy.stats import spearmanr
 from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_info
 
 from .common import export
+
+
+def tuned_faiss():
+    """FAISS's own OpenBLAS may not know the processor, so give it the kernel that NumPy chose."""
+    kernel = next(b["architecture"] for b in threadpool_info() if "numpy" in b["filepath"])
+    os.environ["OPENBLAS_CORETYPE"] = kernel
+    module = import_module("faiss")
+    assert {b["architecture"] for b in threadpool_info() if b["user_api"] == "blas"} == {kernel}
+    return module
+
+
+faiss = tuned_faiss()
 
 # Queries from which FAISS is told to use BLAS; without it a batch is unfairly slow.
 BLAS_FROM = 20
@@ -38,9 +53,9 @@ def pca_of_table(con, table, solver):
     return pca(export(con, table), solver)
 
 
-def flat(x):
-    index = faiss.IndexFlatL2(x.shape[1])
-    index.add(x)
+def flat(x, metric="euclidean"):
+    index = (faiss.IndexFlatL2 if metric == "euclidean" else faiss.IndexFlatIP)(x.shape[1])
+    index.add(x / np.linalg.norm(x, axis=1, keepdims=True) if metric == "cosine" else x)
     return index
 
 
@@ -58,7 +73,7 @@ def search(index, queries, k):
 
 
 def searchers(rows, queries, k):
-    """Ways to get the neighbours among `rows()`. FAISS's BLAS is slow on some processors."""
+    """Ways to get the neighbours among `rows()`."""
     queries = queries.astype(np.float32)
     return (
         lambda: search(flat(rows().astype(np.float32, copy=False)), queries, k),

@@ -1,7 +1,6 @@
 """Exact search beside FAISS, scikit-learn and DuckDB's own."""
 
 import itertools
-import time
 
 import numpy as np
 from sklearn.cluster import DBSCAN
@@ -26,11 +25,6 @@ from .common import (
 
 JOIN = "FROM drop_knn_join('t', 'q', 10, source := '{}')"
 ONE = "FROM drop_knn('t', ?, 10, source := '{}')"
-
-
-def run():
-    for part in (small, unprunable):
-        part()
 
 
 def each(queries, work, **options):
@@ -84,7 +78,7 @@ def small_row(con, x):
     return first, nearest, duckdb_join(con, len(x)) / first, ten, clustering
 
 
-def small():
+def run():
     figures = []
     for name in LARGE_UCR:
         with database() as con:
@@ -95,18 +89,3 @@ def small():
     header = "fit and nearest neighbour", "against FAISS or scikit-learn", "against DuckDB's join"
     rows.append(("**geometric mean**", "", *means))
     report("search-ucr", ("set", *header, "the same, k = 10", "fit and DBSCAN"), rows)
-
-
-def unprunable():
-    noise, rows = np.random.default_rng(0).standard_normal((201_000, 256), np.float32), []
-    for name, x in (("Gaussian noise", noise), ("Phoneme", ucr("Phoneme"))):
-        queries, x = x[:1_000], x[1_000:]
-        with database() as con:
-            create(con, "t", x)
-            create(con, "q", queries)
-            fit(con, "", "t")
-            time.sleep(0.05)
-            ours, index = batch(con), peers.flat(x)
-        peer = seconds(lambda index=index, queries=queries: peers.search(index, queries, 10))
-        rows.append((name, f"{len(x):,} × {x.shape[1]:,}", shown(ours), ratio(ours / peer)))
-    report("search-unprunable", ("data", "shape", "1,000 queries", "of FAISS flat's time"), rows)

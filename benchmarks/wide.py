@@ -26,8 +26,8 @@ from .common import (
     table_of,
     walks,
 )
-from .embeddings import sentence_embeddings
 from .search import each
+from .wordnet import sentence_embeddings
 
 
 def run():
