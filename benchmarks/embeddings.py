@@ -1,5 +1,11 @@
 """Search on data with no small basis, and with filters, beside FAISS and plain SQL."""
 
+import json
+import os
+import subprocess
+import sys
+import tempfile
+
 import numpy as np
 import pyarrow.parquet as pq
 
@@ -15,7 +21,7 @@ FUNCTIONS = {"euclidean": "distance", "cosine": "cosine_distance", "ip": "negati
 
 
 def run():
-    for part in (batches, jobs):
+    for part in (batches, jobs, processors):
         part()
 
 
@@ -131,3 +137,31 @@ def jobs():
             }
     rows = [(job, *(column[job] for column in columns.values())) for job in columns["MiniLM"]]
     report("embeddings-jobs", ("100,000 × 384, by cosine; the peer", *columns), rows)
+
+
+AVX2 = {"OPENBLAS_CORETYPE": "Haswell", "FAISS_OPT_LEVEL": "avx2"}
+PROCESSORS = {
+    "This processor": {},
+    "AVX2 alone, for FAISS too": AVX2
+    | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
+    "Portable vectors; FAISS has AVX2": AVX2 | {"NUMBA_CPU_NAME": "generic"},
+}
+LOAD = """import time, drop_sql.search.kernels as kernels
+began = time.perf_counter(); kernels.load(); print(time.perf_counter() - began)"""
+BATCH = """from benchmarks.embeddings import *
+x = sentence_embeddings()["MiniLM"][: ROWS + QUERIES]
+print(json.dumps(batch_row(loaded(x), x, "cosine")[:2]))"""
+
+
+def processors():
+    rows = []
+    for name, settings in PROCESSORS.items():
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ | settings | {"NUMBA_CACHE_DIR": cache}
+            first, later, batch = (
+                json.loads(subprocess.check_output([sys.executable, "-c", script], env=environment))
+                for script in (LOAD, LOAD, BATCH)
+            )
+        rows.append((name, *batch, shown(first), shown(later)))
+    header = "1,000 queries", "against FAISS flat", "compiling", "loading, in a later process"
+    report("embeddings-processors", ("MiniLM, by cosine", *header), rows)

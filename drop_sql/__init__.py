@@ -35,7 +35,7 @@ def register(con: "DuckDBPyConnection", persist: bool = False) -> "DuckDBPyConne
     """Give `con` the `drop_*` functions and return it. Calling it again is harmless.
 
     Nothing is written to the database unless `persist` is set, which also stores the macros so
-    that the connection's cursors see them.
+    that the connection's cursors see them. Those that another release stored are refreshed.
     """
     from drop_sql.udfs import registration
 

@@ -3,6 +3,8 @@
 import re
 import threading
 import weakref
+import zlib
+from contextlib import suppress
 from importlib import resources
 from typing import Any
 
@@ -66,16 +68,17 @@ def register(con: duckdb.DuckDBPyConnection, persist: bool = False) -> Session:
             _link(session, con, connection)
         if persist:
             _persist(cursor)
+        elif _stored_are_old(cursor):
+            with suppress(duckdb.Error):  # such as a conflict; the next connection tries again
+                _persist(cursor)
     con.execute(_macros().replace("OR REPLACE MACRO", "OR REPLACE TEMP MACRO")).fetchall()
     return session
 
 
 def _found(cursor: duckdb.DuckDBPyConnection) -> Session | None:
-    """The database's session, if any. Calling a missing UDF would abort an open transaction."""
-    [(missing,)] = cursor.execute(
-        """SELECT json_serialize_plan('SELECT _drop_session()') ^@ '{"error":true' AS missing"""
-    ).fetchall()
-    return None if missing else _sessions[cursor.execute("SELECT _drop_session()").fetchall()[0][0]]
+    """The database's session, if any."""
+    asked = "SELECT _drop_session()"
+    return _sessions[cursor.execute(asked).fetchall()[0][0]] if _binds(cursor, asked) else None
 
 
 def _opened(cursor: duckdb.DuckDBPyConnection) -> Session:
@@ -140,7 +143,22 @@ def _persist(cursor: duckdb.DuckDBPyConnection) -> None:
     if readonly and not stored:
         raise DropError("register: the database is read-only; persist once while it is writable")
     if not readonly:
-        cursor.execute(f"BEGIN; {_drop_stored(cursor)} {_macros()} COMMIT").fetchall()
+        release = f"CREATE OR REPLACE MACRO _drop_release() AS {_release()};"
+        cursor.execute(f"BEGIN; {_drop_stored(cursor)} {_macros()} {release} COMMIT").fetchall()
+
+
+def _stored_are_old(cursor: duckdb.DuckDBPyConnection) -> bool:
+    """Whether another release has stored its macros, which would call our UDFs wrongly."""
+    if not _binds(cursor, "SELECT _drop_caller()"):
+        return False
+    asked = "SELECT _drop_release()"
+    return not (_binds(cursor, asked) and cursor.execute(asked).fetchall() == [(_release(),)])
+
+
+def _binds(cursor: duckdb.DuckDBPyConnection, sql: str) -> bool:
+    """Calling a missing function would abort an open transaction."""
+    plan = cursor.execute(f"SELECT json_serialize_plan({quoting.literal(sql)})").fetchall()[0][0]
+    return not plan.startswith('{"error":true')
 
 
 def _drop_stored(cursor: duckdb.DuckDBPyConnection) -> str:
@@ -170,6 +188,10 @@ def recover(path: str, config: dict[str, Any]) -> None:
             _create(con, name, refuse, returns)
         register(con, persist=False)  # for macros that are stored in the database
         con.execute(f"ATTACH {quoting.literal(path)} AS recovered; CHECKPOINT recovered")
+
+
+def _release() -> int:
+    return zlib.crc32(_macros().encode())
 
 
 def _macros() -> str:

@@ -121,3 +121,13 @@ def test_the_pipeline(tmp_path):
         np.diff(x, axis=0), axis=1
     )
     assert reduced.shape[1] < 40 and 0.97 < kept.mean() <= 1
+
+
+def test_macros_that_another_release_stored_are_refreshed(stored):
+    with duckdb.connect(stored) as con:
+        con.execute(
+            "DROP MACRO _drop_release; CREATE OR REPLACE MACRO drop_models() AS TABLE SELECT 1"
+        )
+    for read_only, columns in ((True, 1), (False, 16), (True, 16)):
+        with drop_sql.connect(stored, read_only=read_only) as con:
+            assert len(con.cursor().sql("FROM drop_models()").columns) == columns
