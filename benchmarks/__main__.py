@@ -10,6 +10,7 @@ NAMES = (
     "states",
     "search",
     "embeddings",
+    "recordings",
     "wide",
     "losses",
     "inputs",

@@ -76,9 +76,10 @@ def first_equal(x: np.ndarray) -> np.ndarray:
     Rows are grouped by a random projection and then compared. One that shares its projection with a
     different row counts as having no equal.
     """
-    direction = np.asarray(np.random.default_rng(0).uniform(-1, 1, x.shape[1]), x.dtype)
+    direction = np.asarray(np.random.default_rng(0).uniform(-1, 1, x.shape[1]), x[:1].dtype)
+    marks = [np.einsum("ij,j->i", x[block], direction) for block in blocks(*x.shape)]
     _, first, group = np.unique(
-        np.einsum("ij,j->i", x, direction), return_index=True, return_inverse=True
+        np.concatenate([[], *marks]), return_index=True, return_inverse=True
     )
     leader = first[group]
     copies = np.flatnonzero(leader != np.arange(len(x)))

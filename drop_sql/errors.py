@@ -44,6 +44,12 @@ class BadSeries(DropError):
     """Series of the wrong type, length or number."""
 
 
+class TooFewSeries(BadSeries):
+    """A fit has `found` fewer than two series."""
+
+    found = 0
+
+
 class BadRow(BadSeries):
     """The series at index `row` of a batch cannot be used.
 

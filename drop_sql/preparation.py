@@ -136,7 +136,7 @@ class Preparation:
         return x
 
     def _of_one_length(self, raw: np.ndarray) -> np.ndarray:
-        x = _resampled(_filled(raw) if self.missing == "interpolate" else raw, self.length)
+        x = _resampled(filled(raw) if self.missing == "interpolate" else raw, self.length)
         if self.normalize != "z":
             return x
         x = _z_normalised(x)
@@ -148,7 +148,7 @@ def _form(channels: int | None) -> str:
     return "one flat list" if channels is None else f"{channels} channel{'s' * (channels != 1)}"
 
 
-def _filled(x: np.ndarray) -> np.ndarray:
+def filled(x: np.ndarray) -> np.ndarray:
     """Gaps filled linearly, and the ends with the nearest value."""
     if (whole := usable(x)).all():
         return x
@@ -166,8 +166,8 @@ def _z_normalised(x: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         for block in blocks(len(x), 2 * x.shape[1]):
             rows = found[block]
-            rows[:] = x[block]
-            rows -= rows[:, :1].copy()  # so that an offset costs the mean no digits
+            # Subtracting the first value keeps an offset from costing the mean its digits.
+            np.subtract(x[block], x[block, :1], out=rows, dtype=np.float64)
             rows -= rows.mean(axis=1, keepdims=True)
             size = norms(rows) / np.sqrt(x.shape[1])
             rows /= np.where(size == 0, 1, size)[:, None]

@@ -48,3 +48,7 @@ CREATE OR REPLACE MACRO _drop_list(ids) AS (
              THEN try_cast(to_json(_ids) AS JSON[])::VARCHAR[]
              WHEN NOT _drop_whole(typeof(_ids)) THEN try_cast(_ids AS VARCHAR[]) END)
     FROM (SELECT ids AS _ids));
+
+-- max_gap and every travel as text with their type, since JSON would round a DECIMAL or a HUGEINT
+-- and could not tell an INTERVAL from a string.
+CREATE OR REPLACE MACRO _drop_span(span) AS {'type': typeof(span), 'text': span::VARCHAR};

@@ -17,10 +17,13 @@ CREATE OR REPLACE MACRO drop_embed_quality(model, embedding, source := '*') AS T
 COMMENT ON MACRO TABLE drop_embed_quality IS
     'Stress, Spearman''s coefficient and entropy of a relation with id, x and y, against the true distances.';
 
--- For drop_sql.plot: a model's source as id and series, a series as the model prepares it, and
--- the version that a name means, with its target.
+-- For drop_sql.plot: a model's source as id and series, or as samples; a series as the model prepares
+-- it; and the version that a name means, with its target and any columns of values.
 CREATE OR REPLACE MACRO _drop_source(model, source) AS TABLE
     FROM query(_drop_sql('plot', {'model': model, 'source': source}));
+
+CREATE OR REPLACE MACRO _drop_samples(model, source) AS TABLE
+    FROM query(_drop_sql('plot.recording', {'model': model, 'source': source}));
 
 CREATE OR REPLACE MACRO _drop_prepared(series, model) AS
     _drop_checked(_drop_prepare(_drop_caller(), series, model::VARCHAR));

@@ -1,27 +1,44 @@
 -- Fitting, using and managing models. A default of '*' means "left out", which NULL does not.
 
+-- A list with a summary for each model. The subquery runs even under a false WHERE; only the outer
+-- call stores.
+CREATE OR REPLACE MACRO _drop_fits(
+    scalar, source, tlb, series, id, model, confidence, workload, cost, seed, method, k,
+    normalize, missing, length, refit, value, "time", per, step, max_gap, every, group_by
+) AS
+    _drop_checked(_drop_store(_drop_caller(), (FROM query(_drop_sql('drop_fit', {
+        'scalar': scalar, 'source': source, 'tlb': tlb, 'series': series, 'id': id, 'model': model,
+        'confidence': confidence, 'workload': workload, 'cost': cost, 'seed': seed,
+        'method': method, 'k': k, 'normalize': normalize, 'missing': missing, 'length': length,
+        'refit': refit, 'value': value, 'time': "time", 'per': per, 'step': step,
+        'max_gap': _drop_span(max_gap), 'every': _drop_span(every), 'group_by': group_by
+    })))));
+
 CREATE OR REPLACE MACRO drop_fit(
     source, tlb := 0.98, series := NULL, id := NULL, model := NULL, confidence := 0.95,
     workload := 'knn', cost := NULL, seed := 0, method := 'drop', k := NULL,
-    normalize := NULL, missing := NULL, length := '*', refit := false
+    normalize := NULL, missing := NULL, length := '*', refit := false,
+    value := NULL, "time" := NULL, per := NULL, step := NULL, max_gap := NULL, every := NULL,
+    group_by := NULL
 ) AS
-    -- The subquery runs even under a false WHERE; only the outer call stores.
-    _drop_checked(_drop_store(_drop_caller(), (FROM query(_drop_sql('drop_fit', {
-        'source': source, 'tlb': tlb, 'series': series, 'id': id, 'model': model,
-        'confidence': confidence, 'workload': workload, 'cost': cost, 'seed': seed,
-        'method': method, 'k': k, 'normalize': normalize, 'missing': missing, 'length': length,
-        'refit': refit
-    })))));
+    _drop_fits(
+        true, source, tlb, series, id, model, confidence, workload, cost, seed, method, k,
+        normalize, missing, length, refit, value, "time", per, step, max_gap, every, group_by
+    )[1];
 COMMENT ON MACRO drop_fit IS
     'Fit and store the smallest PCA basis that keeps the share tlb of the source''s pairwise distances.';
 
 CREATE OR REPLACE MACRO drop_fit(
     source, tlb := 0.98, series := NULL, id := NULL, model := NULL, confidence := 0.95,
     workload := 'knn', cost := NULL, seed := 0, method := 'drop', k := NULL,
-    normalize := NULL, missing := NULL, length := '*', refit := false
+    normalize := NULL, missing := NULL, length := '*', refit := false,
+    value := NULL, "time" := NULL, per := NULL, step := NULL, max_gap := NULL, every := NULL,
+    group_by := NULL
 ) AS TABLE
-    SELECT unnest([drop_fit(source, tlb, series, id, model, confidence, workload, cost, seed,
-                            method, k, normalize, missing, length, refit)], max_depth := 2);
+    SELECT unnest(_drop_fits(
+        false, source, tlb, series, id, model, confidence, workload, cost, seed, method, k,
+        normalize, missing, length, refit, value, "time", per, step, max_gap, every, group_by
+    ), max_depth := 2);
 COMMENT ON MACRO TABLE drop_fit IS
     'Fit and store the smallest PCA basis that keeps the share tlb of the source''s pairwise distances.';
 

@@ -17,12 +17,14 @@ CREATE OR REPLACE MACRO drop_knn(
 COMMENT ON MACRO TABLE drop_knn IS 'The k rows nearest to a series, exactly.';
 
 CREATE OR REPLACE MACRO drop_within(
-    model, query, radius, among := '*', source := '*', metric := 'euclidean', without := NULL
+    model, query, radius, among := '*', source := '*', metric := 'euclidean', without := NULL,
+    exclude := NULL
 ) AS TABLE
     WITH _drop_arguments AS (
-        SELECT query AS _query, radius::DOUBLE AS _radius, among AS _among, without AS _without),
+        SELECT query AS _query, radius::DOUBLE AS _radius, exclude AS _exclude,
+               among AS _among, without AS _without),
     _drop_listed AS (
-        SELECT query AS _query, radius::DOUBLE AS _radius,
+        SELECT query AS _query, radius::DOUBLE AS _radius, exclude AS _exclude,
                _drop_list(among) AS _among, without AS _without)
     FROM query(_drop_sql('drop_within', {'model': model, 'source': source, 'metric': metric}));
 COMMENT ON MACRO TABLE drop_within IS 'Every row within a distance of a series, nearest first.';
@@ -45,11 +47,12 @@ COMMENT ON MACRO TABLE drop_knn_join IS
 
 CREATE OR REPLACE MACRO drop_within_join(
     model, radius, queries := '*', among := '*', source := '*',
-    query_id := NULL, query_series := NULL,
+    exclude := NULL, query_id := NULL, query_series := NULL,
     metric := 'euclidean', same := '*', different := '*', before := '*'
 ) AS TABLE
-    WITH _drop_arguments AS (SELECT radius::DOUBLE AS _radius, among AS _among),
-    _drop_listed AS (SELECT radius::DOUBLE AS _radius, _drop_list(among) AS _among)
+    WITH _drop_arguments AS (SELECT radius::DOUBLE AS _radius, exclude AS _exclude, among AS _among),
+    _drop_listed AS (
+        SELECT radius::DOUBLE AS _radius, exclude AS _exclude, _drop_list(among) AS _among)
     FROM query(_drop_sql('drop_within_join', {
         'model': model, 'queries': queries, 'source': source, 'query_id': query_id,
         'query_series': query_series, 'metric': metric,
@@ -79,8 +82,10 @@ CREATE OR REPLACE MACRO drop_discords(
 COMMENT ON MACRO TABLE drop_discords IS 'The k rows that are furthest from their nearest neighbours.';
 
 CREATE OR REPLACE MACRO drop_dbscan(
-    model, eps, min_samples := 5, source := '*', exact := true, metric := 'euclidean'
+    model, eps, min_samples := 5, source := '*', exact := true, metric := 'euclidean',
+    exclude := NULL
 ) AS TABLE
-    WITH _drop_arguments AS (SELECT eps AS _eps, min_samples AS _min_samples, exact AS _exact)
+    WITH _drop_arguments AS (
+        SELECT eps AS _eps, min_samples AS _min_samples, exact AS _exact, exclude AS _exclude)
     FROM query(_drop_sql('drop_dbscan', {'model': model, 'source': source, 'metric': metric}));
 COMMENT ON MACRO TABLE drop_dbscan IS 'DBSCAN clusters on the true distances; NULL marks noise.';

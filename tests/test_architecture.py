@@ -8,7 +8,17 @@ import pytest
 ROOT = Path(__file__).parent.parent
 FILES = [path for top in ("drop_sql", "udfs") for path in sorted((ROOT / top).rglob("*.py"))]
 # A package may import only those before it. "" stands for the modules at the top of its folder.
-MATHEMATICS = ["", "fitting", "baselines", "search", "methods", "catalog", "embed", "spark"]
+MATHEMATICS = [
+    "",
+    "fitting",
+    "baselines",
+    "search",
+    "recordings",
+    "methods",
+    "catalog",
+    "embed",
+    "spark",
+]
 CLIENTS = ["plot", "shell"]  # they send SQL, as a user does
 DUCKDB = ["runtime", "files", "sources", "recordings", "storage", "routes", "functions", ""]
 LAYERS = [("drop_sql", p) for p in MATHEMATICS + CLIENTS] + [("udfs", p) for p in DUCKDB]

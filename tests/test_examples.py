@@ -3,6 +3,7 @@
 import runpy
 import string
 import sys
+from datetime import datetime
 from pathlib import Path
 
 import beats
@@ -28,6 +29,12 @@ def test_the_ventricular_beat_is_the_strangest_stretch(run):
     con = run("long_ecg.py")
     assert value(con, "SELECT second FROM anomalies LIMIT 1") == pytest.approx(320, abs=0.8)
     assert rows(con, "FROM similar_beats LIMIT 1") == [(1, 10.0, 0.0)]
+
+
+def test_the_fleets_two_bad_days_rank_first(run):
+    found = rows(run("fleet.py"), "SELECT per, start, stop FROM anomalies ORDER BY rank LIMIT 2")
+    days = {"pump_2": datetime(2025, 1, 21, 5), "pump_5": datetime(2025, 2, 10, 9, 30)}
+    assert sorted(per for per, start, stop in found if start <= days[per] <= stop) == [*days]
 
 
 def test_held_out_beats_are_classified(run):

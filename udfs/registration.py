@@ -14,6 +14,7 @@ from drop_sql.errors import DropError
 
 from .functions import (
     apply,
+    compare,
     dbscan,
     fit,
     inputs,
@@ -37,6 +38,7 @@ MODULES = (
     source,
     among,
     fit,
+    compare,
     apply,
     models,
     transfer,

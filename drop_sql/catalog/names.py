@@ -2,8 +2,10 @@
 
 import re
 import string
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from .. import arguments
 from ..errors import BadArgument, NoModel, keyword, shown
@@ -27,14 +29,25 @@ class Entry:
     d: int | None = None
     resample: bool | None = None
     channels: int | None = None
+    group: str | None = None  # for a model of one group, the value that its name ends with
 
     @classmethod
     def of(cls, record: Record, database: str = "") -> "Entry":
         """The entry of a record that `database` holds."""
         k, steps = record.model.k, record.model.preparation
-        return cls(
-            database, record.name, record.version, k, steps.d, steps.resample, steps.channels
-        )
+        shape = k, steps.d, steps.resample, steps.channels
+        return cls(database, record.name, record.version, *shape, record.origin.group_value)
+
+    @property
+    def family(self) -> str | None:
+        """For a model called 'beats/207' because it is of the group 207, 'beats'."""
+        named = self.group is not None and self.name.endswith(f"/{self.group}")
+        return self.name[: -1 - len(self.group or "")] if named else None
+
+    @property
+    def key(self) -> str:
+        """Equal for the versions of one model. A group's value keeps its case."""
+        return folded(self.name) if self.family is None else f"{folded(self.family)}/{self.group}"
 
     @property
     def ref(self) -> str:
@@ -56,7 +69,8 @@ class Catalog:
     def resolve(self, ref: object) -> list[Entry]:
         """The one version that 'name@1' means, or all the versions of 'name'. Raises `NoModel`."""
         text = arguments.text("model", ref)
-        if found := matching(self.entries, text):
+        near = {folded(text), folded(text.rpartition("@")[0])}
+        if found := matching([e for name in near for e in self._entries.get(name, [])], text):
             return found
         if matching(self.deleted, text):
             raise self._deleted(text)
@@ -65,6 +79,10 @@ class Catalog:
             raise NoModel(f"there is no '{shown(text)}'; the versions are {refs}")
         known = f"the models are {_listed(e.name for e in self.entries)}; " if self.entries else ""
         raise NoModel(f"there is no model '{shown(text)}'; {known}{self.advice}")
+
+    def versions(self, name: str) -> list[Entry]:
+        """Those of the model called `name`."""
+        return versions(self._entries.get(folded(name), []), name)
 
     def to_apply(self, ref: str, length: int) -> Entry:
         """The version that takes a series of this length: the named model's, else the only one."""
@@ -86,13 +104,14 @@ class Catalog:
         else:
             newest = self._newest()
             entry = _only(newest, [e for e in newest if e.k == length], length)
-            others = [e for e in self.issued if folded(e.name) != folded(entry.name)]
+            own = self._ever(entry)
+            others = [e for e in self.issued if e not in own]
             if rivals := [e.ref for e in others if e.k == length]:
                 raise NoModel(
                     f"{_listed(rivals)} gave {length} coordinates too; name the version that "
                     f"made the projection, such as '{entry.ref}', as the second argument"
                 )
-        if len(ever := versions(self.issued, entry.name)) > 1:
+        if len(ever := self._ever(entry)) > 1:
             raise NoModel(
                 f"model '{entry.name}' has {len(ever)} versions, counting any that were deleted; "
                 f"name the one that made the projection, from '{ever[0].ref}' to '{ever[-1].ref}'"
@@ -101,21 +120,40 @@ class Catalog:
 
     def numbered(self, record: Record) -> Record:
         """`record` as its name's next version."""
-        self._require_distinct(record.name)
-        earlier = versions(self.entries, record.name)
-        used = max((entry.version for entry in versions(self.issued, record.name)), default=0)
+        if (entry := Entry.of(record)).family is None:
+            self._require_distinct(record.name)
+        earlier = [e for e in self.versions(record.name) if e.name.endswith(entry.group or "")]
+        used = max((other.version for other in self._ever(entry)), default=0)
         # An imported model keeps its number if it can, as its stored projections go by that.
         number = max(used + 1, record.version)
         return replace(record, name=earlier[-1].name if earlier else record.name, version=number)
 
-    def adding(self, entry: Entry) -> "Catalog":
-        """A copy of the catalog with a version that was just stored."""
-        entries, issued = in_order([*self.entries, entry]), in_order([*self.issued, entry])
-        return replace(self, entries=entries, issued=issued)
+    def adding(self, new: list[Entry]) -> "Catalog":
+        """A copy of the catalog with versions that were just stored."""
+        return replace(
+            self, entries=in_order(self.entries + new), issued=in_order(self.issued + new)
+        )
+
+    @cached_property
+    def _entries(self) -> dict[str, list[Entry]]:
+        return _by_name(self.entries)
+
+    @cached_property
+    def _issued(self) -> dict[str, list[Entry]]:
+        return _by_name(self.issued)
+
+    def _ever(self, entry: Entry) -> list[Entry]:
+        """All the versions that its model has had. Those issued do not know their groups."""
+        alike = self._issued.get(folded(entry.name), [])
+        return (
+            alike
+            if entry.family is None
+            else [e for e in alike if e.name.endswith(f"/{entry.group}")]
+        )
 
     def _newest(self) -> list[Entry]:
         if self.entries:
-            return list({folded(entry.name): entry for entry in self.entries}.values())
+            return list({entry.key: entry for entry in self.entries}.values())
         if self.deleted:
             raise self._deleted(self.deleted[-1].name)
         raise NoModel(f"there is no model; {self.advice}")
@@ -153,12 +191,20 @@ def model_name(name: object) -> str:
 
 def in_order(entries: Iterable[Entry]) -> list[Entry]:
     """The entries sorted by name, and then by version."""
-    return sorted(entries, key=lambda entry: (folded(entry.name), entry.version))
+    return sorted(entries, key=lambda entry: (entry.key, entry.version))
 
 
 def versions(entries: Iterable[Entry], name: str) -> list[Entry]:
     """The entries of the model called `name`."""
-    return [entry for entry in entries if folded(entry.name) == folded(name)]
+    alike = [entry for entry in entries if folded(entry.name) == folded(name)]
+    own = [e for e in alike if e.family is not None and name.endswith(f"/{e.group}")]
+    return own or [entry for entry in alike if entry.family is None]
+
+
+def covered(entries: list[Entry], ref: str) -> list[Entry]:
+    """What a delete or a restore of `ref` means: `matching`, and a name's groups."""
+    groups = [e for e in entries if e.family is not None and folded(e.family) == folded(ref)]
+    return matching(entries, ref) + groups
 
 
 def matching(entries: list[Entry], ref: str) -> list[Entry]:
@@ -167,6 +213,13 @@ def matching(entries: list[Entry], ref: str) -> list[Entry]:
         return found
     split = re.fullmatch(r"(?s)(.+)@([0-9]{1,10})", ref)
     return [e for e in versions(entries, split[1]) if e.version == int(split[2])] if split else []
+
+
+def _by_name(entries: list[Entry]) -> dict[str, list[Entry]]:
+    found = defaultdict(list)
+    for entry in entries:
+        found[folded(entry.name)].append(entry)
+    return found
 
 
 def _only(newest: list[Entry], fitting: list[Entry], length: int) -> Entry:

@@ -67,9 +67,8 @@ _FORMAT_2 = {
     "mean_residual": _REAL,
     "source_parents": _NAMES,
 }
-# Room in format 2 for models of a recording's windows, and of one group of rows. This release
-# leaves these NULL, and refuses a model that has them.
-_RESERVED = {
+# Format 2's columns for a model of a recording's windows, or of one group of rows.
+_SELECTION = {
     "value_columns": _NAMES,
     "time_column": _TEXT,
     "per_columns": _NAMES,
@@ -79,7 +78,7 @@ _RESERVED = {
     "group_column": _TEXT,
     "group_value": _TEXT,
 }
-SCHEMA = pa.schema(_FORMAT_1 | _FORMAT_2 | _RESERVED)
+SCHEMA = pa.schema(_FORMAT_1 | _FORMAT_2 | _SELECTION)
 
 # The checksum covers these in this order. Stored models depend on it, so it cannot change.
 _SETTINGS = (
@@ -100,6 +99,16 @@ class Origin:
     series_column: str
     id_column: str | None
     source_parents: list[str] | None = None  # the schemas around a nested `source_schema`
+    # For a recording, as in `drop_windows`. Its `series_column` is the first of its values.
+    value_columns: list[str] | None = None
+    time_column: str | None = None
+    per_columns: list[str] | None = None
+    step: int | None = None
+    every: str | None = None
+    max_gap: str | None = None
+    # For a model of the rows in which a column has one value, which is given as text.
+    group_column: str | None = None
+    group_value: str | None = None
 
     def same_as(self, other: "Origin") -> bool:
         """Whether both are the same columns of one source, however it was spelled."""
@@ -139,19 +148,13 @@ class Record:
 
     def to_arrow(self) -> pa.Table:
         """A table of one row in `SCHEMA`."""
-        row = {name: self._values[name] for name in _columns(self.format)}
-        row["checksum"] = self._checksum()
-        return pa.table([_cell(row.get(field.name), field.type) for field in SCHEMA], schema=SCHEMA)
+        return table_of([self])
 
     @classmethod
     def from_arrow(cls, table: pa.Table, label: str) -> "Record":
         """Read the first row of `table`, in any format. `label` names it in errors."""
         try:
             require_format(format := table["format"][0].as_py(), label)
-            if format > 1 and any(table[name][0].is_valid for name in _RESERVED):
-                raise DamagedModel(
-                    f"{label} is of a kind that a later release made; upgrade drop-sql"
-                )
             row = {name: _value(name, single(table[name])) for name in _columns(format)}
             record = _from_values(row)
             whole = None not in (record.name, record.version, record.origin.series_column)
@@ -178,11 +181,22 @@ class Record:
     def _checksum(self) -> int:
         """A checksum of everything that decides a result, so that an edit by hand is noticed."""
         settings = [*_SETTINGS, *(_FORMAT_2 if self.format > 1 else ())]
+        settings += [name for name in _SELECTION if self._values[name] is not None]
         found = zlib.crc32(repr([self._values[name] for name in settings]).encode())
         for array in map(self._values.get, _ARRAYS):
             if array is not None:
                 found = zlib.crc32(np.ascontiguousarray(array, "<f8").ravel().data, found)
         return found
+
+
+def table_of(records: list[Record]) -> pa.Table:
+    """A row in `SCHEMA` for each of some records that prepare their series in the same ways."""
+    rows = [
+        {name: record._values[name] for name in _columns(record.format)}
+        | {"checksum": record._checksum()}
+        for record in records
+    ]
+    return pa.table([_column([row.get(f.name) for row in rows], f) for f in SCHEMA], schema=SCHEMA)
 
 
 def require_format(found: object, label: str) -> None:
@@ -195,14 +209,14 @@ def require_format(found: object, label: str) -> None:
 
 
 def _columns(format: int) -> list[str]:
-    return [*_FORMAT_1, *(_FORMAT_2 if format > 1 else ())]
+    return [*_FORMAT_1, *(_FORMAT_2 | _SELECTION if format > 1 else ())]
 
 
-def _cell(value: Any, type: pa.DataType) -> pa.Array:
-    if not isinstance(value, np.ndarray):
-        return pa.array([value], type)
-    inner = to_arrow(value) if value.ndim == 2 else pa.array(value)
-    return pa.ListArray.from_arrays([0, len(inner)], inner)
+def _column(values: list[Any], field: pa.Field) -> pa.Array:
+    if field.name not in _ARRAYS or all(value is None for value in values):
+        return pa.array(values, field.type)
+    cells = [to_arrow(value) if value.ndim == 2 else pa.array(value) for value in values]
+    return pa.ListArray.from_arrays(np.cumsum([0, *map(len, cells)]), pa.concat_arrays(cells))
 
 
 def _value(name: str, column: pa.Array) -> Any:
@@ -215,7 +229,9 @@ def _value(name: str, column: pa.Array) -> Any:
 
 def _from_values(stored: dict[str, Any]) -> Record:
     # Format 1 counts as fitted with the default seed and workload.
-    row: dict[str, Any] = dict.fromkeys(_FORMAT_2) | {"seed": 0, "workload": "knn"} | stored
+    row: dict[str, Any] = (
+        dict.fromkeys(_FORMAT_2 | _SELECTION) | {"seed": 0, "workload": "knn"} | stored
+    )
 
     def made(part: type[Part]) -> Part:
         return part(**{field.name: row[field.name] for field in fields(part)})  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import limits
 from ..arithmetic import blocks, first_equal, norms, usable
-from ..errors import BadSeries, keyword
+from ..errors import TooFewSeries, keyword
 from ..preparation import Preparation
 from ..source import Batch
 
@@ -28,13 +28,15 @@ def with_surplus(size: int) -> float:
 
 
 def require_two(found: int, sampled: int, total: int) -> None:
-    """Raise `BadSeries` unless at least 2 usable series were `found` in the `sampled` rows."""
+    """Raise `TooFewSeries` unless at least 2 usable series were `found` in the `sampled` rows."""
     if found < 2:
         among = f"{total:,} rows" if sampled >= total else f"{sampled:,} sampled rows"
-        raise BadSeries(
+        error = TooFewSeries(
             f"needs at least 2 usable series and found {found} in {among}; "
             "a NULL series does not count, nor one with a gap under " + keyword("missing", "'skip'")
         )
+        error.found = found
+        raise error
 
 
 @dataclass(frozen=True)

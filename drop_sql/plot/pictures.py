@@ -1,13 +1,15 @@
 """The figures. Each reads what it shows from a DuckDB connection, through the drop_* functions."""
 
 from collections import Counter
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import arguments
 from ..arithmetic import norms
-from ..errors import BadSeries, BadSource
+from ..errors import BadSeries
+from .queries import column_names, columns_of, value_of
 from .style import COLOURS, GREY, INK, as_text, label, legend, panels
 
 if TYPE_CHECKING:
@@ -27,8 +29,8 @@ def report(con: "Connection", model: str, series: Any = None) -> "Figure":
     Without `series`, it takes the row of median residual among the source's first 1,000.
     """
     figure, (curve, rounds, leading, example) = panels(4, across=2, size=(5, 3.2))
-    ref, target = _value(con, "_drop_meant(?)", model).values()
-    basis = _columns(con, "FROM drop_basis(?) ORDER BY component ASC", ref)
+    ref, target, _ = value_of(con, "_drop_meant(?)", model).values()
+    basis = columns_of(con, "FROM drop_basis(?) ORDER BY component ASC", ref)
     k, d, tlb = len(basis["tlb"]), len(basis["weights"][0]), basis["tlb"]
     as_text(figure.suptitle(f"{ref}: length {d:,} becomes k = {k:,}, with TLB {tlb[-1]:.3f}"))
 
@@ -39,7 +41,7 @@ def report(con: "Connection", model: str, series: Any = None) -> "Figure":
         legend(curve, {f"target {target:g}": line}, loc="lower right")
     label(curve, "Share of distance kept", "components, k", "TLB")
 
-    _rounds(rounds, _columns(con, "FROM drop_trace(?) ORDER BY round ASC", ref))
+    _rounds(rounds, columns_of(con, "FROM drop_trace(?) ORDER BY round ASC", ref))
 
     shares = [f"{n}: {share:.0%}" for n, share in zip((1, 2, 3), basis["variance_ratio"])]
     lines = leading.plot(np.transpose(basis["weights"][:3]))
@@ -48,7 +50,7 @@ def report(con: "Connection", model: str, series: Any = None) -> "Figure":
 
     series = _typical(con, ref) if series is None else series
     (whole,) = example.plot(_prepared(con, ref, series), color=GREY, linewidth=3)
-    rebuilt = _value(
+    rebuilt = value_of(
         con, f"drop_reconstruct(drop_project($1::{_type(series)}, $2), $2)", series, ref
     )
     (kept,) = example.plot(np.ravel(rebuilt), linewidth=1.3)
@@ -58,28 +60,34 @@ def report(con: "Connection", model: str, series: Any = None) -> "Figure":
 
 
 def neighbours(con: "Connection", model: str, query: Any, k: int = 5, **options: Any) -> "Figure":
-    """A query over its k nearest rows. `options` are `drop_knn`'s among, source, exclude, exact."""
+    """A query over its k nearest rows. `options` are `drop_knn`'s."""
     figure, (axes,) = panels(1, size=(9, 4))
     k, prepared = arguments.whole("k", k, 1, LINES), _prepared(con, model, query)
-    known = ("among", "source", "exclude", "exact")
+    known = ("among", "source", "exclude", "exact", "metric", "without", "one_per")
     named = "".join(f", {arguments.choice('an option', name, known)} := ?" for name in options)
-    found = _columns(
+    rows = "n JOIN _drop_source(?, ?) s ON n.id IS NOT DISTINCT FROM s.id WHERE series IS NOT NULL"
+    series = "series"
+    if values := value_of(con, "_drop_meant(?)", model)["values"]:  # cutting all windows is slow
+        rows = """n JOIN _drop_samples(?, ?) s ON n.per::VARCHAR IS NOT DISTINCT FROM s.per::VARCHAR
+            AND time BETWEEN start AND stop GROUP BY rank, n.id, distance"""
+        series = ", ".join(f"list(channels[{n + 1}] ORDER BY time ASC)" for n in range(len(values)))
+        series = f"[{series}]" if _type(query) == "DOUBLE[][]" else series
+    found = columns_of(
         con,
-        f"""SELECT rank, n.id::VARCHAR AS id, distance, _drop_prepared(series, ?) AS series
-        FROM drop_knn(?, ?, ?{named}) n JOIN _drop_source(?, ?) s ON n.id IS NOT DISTINCT FROM s.id
-        WHERE series IS NOT NULL""",
+        f"""SELECT rank, n.id::VARCHAR AS id, distance, _drop_prepared({series}, ?) AS series
+        FROM drop_knn(?, ?, ?{named}) {rows}""",
         *(model, model, query, k, *options.values(), model, options.get("source", "*")),
     )
     basis = None
     if not options.get("exact", True):
-        basis = np.array(_columns(con, "SELECT weights FROM drop_basis(?)", model)["weights"])
+        basis = np.array(columns_of(con, "SELECT weights FROM drop_basis(?)", model)["weights"])
     nearest = _as_found(list(zip(*found.values())), prepared, basis)
     entries = {"query": axes.plot(prepared, color=INK, linewidth=2, zorder=3)[0]}
-    for rank, (id, distance, series) in enumerate(nearest, 1):
+    for rank, (id, distance, row) in enumerate(nearest, 1):
         if rank <= len(COLOURS):
-            entries[f"{rank}. id {id} at {distance:.3g}"] = axes.plot(series, linewidth=1.1)[0]
+            entries[f"{rank}. id {id} at {distance:.3g}"] = axes.plot(row, linewidth=1.1)[0]
         else:
-            entries["farther"] = axes.plot(series, color=GREY, linewidth=0.6, zorder=1)[0]
+            entries["farther"] = axes.plot(row, color=GREY, linewidth=0.6, zorder=1)[0]
     legend(axes, entries, loc="upper left", bbox_to_anchor=(1, 1))
     label(axes, f"A query and its {len(nearest)} nearest in {model}", "position", "value")
     return figure
@@ -90,13 +98,10 @@ def map(con: "Connection", embedding: str, *others: str, colour: str | None = No
     names = (embedding, *others)
     figure, all_axes = panels(len(names), across=3, size=(5, 4.2) if others else (7, 5.5))
     for axes, name in zip(all_axes, names):
-        columns = [column.lower() for column in _columns(con, "FROM query_table(?) LIMIT 0", name)]
         by = arguments.text("colour", colour).lower() if colour is not None else "cluster"
-        for column in ("x", "y", *([by] if colour else [])):
-            if column not in columns:
-                raise BadSource(f"'{name}' has no column {column}; it has {', '.join(columns)}")
+        columns = column_names(con, name, "x", "y", *([by] if colour else []))
         method = "method" if "method" in columns else "NULL"
-        dots = _columns(
+        dots = columns_of(
             con,
             f"""FROM (SELECT x::DOUBLE AS x, y::DOUBLE AS y, count(*) OVER () AS total,
                     struct_extract(_m, ?) AS shade, {method} AS how
@@ -139,8 +144,11 @@ def _scatter(axes: "Axes", x: list[float], y: list[float], shades: list[Any], by
     dots = axes.scatter(x, y, size, linewidths=0, alpha=0.75, rasterized=len(x) > 5_000)
     axes.set_aspect("equal", "datalim")
     groups = Counter(shade for shade in shades if shade is not None)
-    if len(groups) > len(COLOURS) and isinstance(next(iter(groups)), float):
-        dots.set_array(np.array(shades, float))
+    if _is_measure(groups, by):
+        dots.set(
+            array=np.ma.masked_invalid(np.array(shades, float)),
+            cmap=dots.cmap.with_extremes(bad=GREY),
+        )
         as_text(axes.figure.colorbar(dots, label=by).ax.yaxis.label)
     elif groups:
         palette = dict(zip(sorted(group for group, _ in groups.most_common(len(COLOURS))), COLOURS))
@@ -150,6 +158,14 @@ def _scatter(axes: "Axes", x: list[float], y: list[float], shades: list[Any], by
             keys["(others)"] = GREY
         marks = {text: axes.plot([], "o", color=colour)[0] for text, colour in keys.items()}
         legend(axes, marks, title=by, loc="upper left", bbox_to_anchor=(1, 1), handlelength=0.6)
+
+
+def _is_measure(values: Counter[Any], by: str) -> bool:
+    """Whether a column is to be coloured on a scale. A few whole numbers name classes."""
+    numbers = all(isinstance(v, int | float | Decimal) and not isinstance(v, bool) for v in values)
+    return (
+        numbers and by != "cluster" and (len(values) > len(COLOURS) or any(v % 1 for v in values))
+    )
 
 
 def _rounds(axes: "Axes", trace: dict[str, list[Any]]) -> None:
@@ -164,7 +180,7 @@ def _rounds(axes: "Axes", trace: dict[str, list[Any]]) -> None:
 
 
 def _typical(con: "Connection", model: str) -> list[float]:
-    found = _columns(
+    found = columns_of(
         con,
         """SELECT series FROM (FROM _drop_source($1, '*') LIMIT 1000)
         WHERE drop_residual(series, $1) IS NOT NULL ORDER BY drop_residual(series, $1) ASC""",
@@ -176,7 +192,7 @@ def _typical(con: "Connection", model: str) -> list[float]:
 
 
 def _prepared(con: "Connection", model: str, series: Any) -> np.ndarray:
-    found = _value(con, f"_drop_prepared(?::{_type(series)}, ?)", series, model)
+    found = value_of(con, f"_drop_prepared(?::{_type(series)}, ?)", series, model)
     if not np.isfinite(prepared := np.array(found, float)).all():
         raise BadSeries("the series is NULL or has gaps; fill them, or pass another")
     return prepared
@@ -186,12 +202,3 @@ def _type(series: Any) -> str:
     """The SQL type of a series from Python, which may be a list of channels."""
     nested = np.iterable(series) and any(np.iterable(part) for part in series)
     return "DOUBLE[][]" if nested else "DOUBLE[]"
-
-
-def _value(con: "Connection", expression: str, *parameters: Any) -> Any:
-    return con.execute(f"SELECT {expression}", parameters).fetchall()[0][0]
-
-
-def _columns(con: "Connection", sql: str, *parameters: Any) -> dict[str, list[Any]]:
-    rows = con.execute(sql, parameters).fetchall()
-    return {name: [row[at] for row in rows] for at, (name, *_) in enumerate(con.description)}

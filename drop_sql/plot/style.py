@@ -38,9 +38,9 @@ def as_text(text: "Text") -> None:
     text.set(parse_math=False, usetex=False)
 
 
-def label(axes: "Axes", title: str, x: str, y: str) -> None:
+def label(axes: "Axes", title: str, x: str, y: str, pad: float | None = None) -> None:
     """Give a panel its title and name its axes."""
-    as_text(axes.set_title(title, loc="left", fontsize="medium", fontweight="bold"))
+    as_text(axes.set_title(title, loc="left", fontsize="medium", fontweight="bold", pad=pad))
     axes.set(xlabel=x, ylabel=y)
 
 

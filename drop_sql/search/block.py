@@ -6,12 +6,12 @@ import numpy as np
 
 from ..arithmetic import first_equal
 from .coders import Coders, Effort
-from .codes import Asked, Coder
+from .codes import BLOCK, Asked, Coder
 from .filters import id_order, whole_ids
 from .goal import Goal, Rule
-from .kernels.records import ERROR, SIZE, STEP, Sieve
+from .kernels.records import ERROR, SIZE, STEP, Hits, Sieve
 from .leaves import Leaves
-from .points import Points
+from .points import Lazy, Points
 from .sizes import Sizes
 from .sweep import Sweep
 from .topk import Nearest
@@ -44,31 +44,53 @@ class Block:
         else:
             order = rows[np.argsort(keys[0][rows], kind="stable")] if keys else rows
             self.leaves = Leaves.of(codes, order, sizes)
-        starts = np.arange(0, len(rows), self.leaves.size)
-        self._key_ranges = [
-            [
-                end.reduceat(key[self.leaves.positions], starts)[:, None]
-                for end in (np.minimum, np.maximum)
-            ]
-            for key in sieve.keys
-        ]
+        self._ranges: tuple[object, list[list[np.ndarray]]] = None, []
 
-    def search(self, nearest: Nearest, queries: np.ndarray, asked: Asked, sieve: Sieve) -> int:
+    def search(
+        self,
+        nearest: Nearest,
+        queries: np.ndarray,
+        asked: Asked,
+        sieve: Sieve,
+        floor: float = -np.inf,
+    ) -> int:
         """Add each query's nearest rows to `nearest`. Gives the pairs that had to be measured.
 
-        The sieve's first conditions must be those that the block was made with.
+        A query is given up once its radius is below `floor`.
         """
         sweep = Sweep(self.coder, asked, nearest.radius, nearest.goal.count, sieve, self._sizes)
-        for hits in sweep.over(self.leaves, self._closed(sieve)):
-            rows = self.leaves.positions[hits.slot]
-            hits = sweep.measured_by(self.points.x, rows, rows, queries, hits._replace(slot=rows))
-            nearest.add(hits.query, hits.slot, hits.low, self.points)
+        for batch in sweep.over(self.leaves, self._closed(sieve), floor):
+            batch = batch._replace(slot=self.leaves.positions[batch.slot])
+            for hits, x, rows in self._with_rows(sweep, batch):
+                hits = sweep.measured_by(x, rows, hits.slot, queries, hits)
+                nearest.add(hits.query, hits.slot, hits.low, self.points)
             np.minimum(sweep.radius, nearest.radius, out=sweep.radius)
+        nearest.give_up(sweep.radius < floor)
         return sweep.measured
+
+    def _with_rows(self, sweep: Sweep, hits: Hits) -> Iterator[tuple[Hits, np.ndarray, np.ndarray]]:
+        """Some hits at a time, with a matrix that has their rows, and their indices in it."""
+        if not isinstance(x := self.points.x, Lazy):
+            yield hits, x, hits.slot
+            return
+        size = len(sweep.radius)  # the likeliest come first, and may spare making many others
+        while len(hits.slot):
+            some, size = hits.take(slice(size)), max(BLOCK // x.d, 1)
+            rows, index = np.unique(some.slot, return_inverse=True)
+            yield some, x[rows], index
+            hits = sweep.within(hits.take(slice(len(some.slot), None)))
 
     def _closed(self, sieve: Sieve) -> Iterator[np.ndarray]:
         """For each condition, [leaf, query]: whether it refuses all rows."""
-        for at, (least, most) in enumerate(self._key_ranges):
+        known, ranges = self._ranges
+        if known is not sieve.keys:  # keys are numbered anew for each set of queries
+            starts = np.arange(0, len(self.leaves.positions), self.leaves.size)
+            ranges = [
+                [end.reduceat(key, starts)[:, None] for end in (np.minimum, np.maximum)]
+                for key in (key[self.leaves.positions] for key in sieve.keys)
+            ]
+            self._ranges = sieve.keys, ranges
+        for at, (least, most) in enumerate(ranges):
             low, high = sieve.ranges[:, at].T.copy()
             if sieve.inside[at]:
                 yield (most < low) | (high < least)
@@ -104,14 +126,14 @@ def _without_surplus_duplicates(
 ) -> np.ndarray:
     """The rows to keep. Those with equal series and `keys` tie, so only their lowest ids matter."""
     zones = [key for rule, key in zip(goal.rules, points.keys) if rule is Rule.APART]
-    need = goal.depth + goal.rules.count(Rule.OTHER) + len(zones) * (2 * (goal.exclude or 0) + 1)
+    need = goal.depth + goal.rules.count(Rule.OTHER) + len(zones) * (2 * goal.zone + 1)
     enough, place = need + 8, np.arange(len(points))  # a few too many cost less than finding them
     # Duplicates have equal codes, and few other rows agree on the sum of these numbers.
     marks = codes[:, [STEP, SIZE]].sum(axis=1, dtype=np.float64)
     marks = np.sort(marks[np.isfinite(codes[:, ERROR])])
     if len(marks) <= enough or not (marks[enough:] == marks[:-enough]).any():
         return place
-    if goal.exclude is not None:  # it counts ids, and several rows may have one
+    if zones or goal.exclude is not None:  # they count ids, and several rows may have one
         need *= max(
             np.unique(whole_ids(ids), return_counts=True)[1].max() for ids in (points.ids, *zones)
         )

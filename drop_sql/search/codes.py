@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arithmetic import norms, usable
-from ..threads import pulse, spans
+from ..threads import parallel, spans
 from . import kernels
 from .kernels import records
 from .kernels.records import COSINE, ERROR, FACTS, IP, LEADING, RESIDUAL, SIZE
@@ -109,9 +109,12 @@ class Coder:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """A code for each point."""
         codes = np.empty((len(x), self.words), np.float32)
-        for block in spans(len(x), BLOCK // self.d):
-            pulse()
-            codes[block] = self.of_rows(x[block], self.rounded(*self.centred(x[block]), ROW_LEVELS))
+
+        def fill(block: slice) -> None:
+            some = x[block]
+            codes[block] = self.of_rows(some, self.rounded(*self.centred(some), ROW_LEVELS))
+
+        parallel(fill, spans(len(x), BLOCK // self.d))
         return codes
 
     def of_rows(self, x: np.ndarray, found: Rounded) -> np.ndarray:

@@ -6,7 +6,6 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from ..arithmetic import usable
 from ..errors import BadArgument
 from ..threads import pulse, spans
 from . import kernels
@@ -20,7 +19,7 @@ _NONE = np.empty(0, np.int64)
 
 def answerable(goal: Goal, queries: Points) -> np.ndarray:
     """The indices of the queries that have a series, and a value for each key."""
-    return np.flatnonzero(np.logical_and.reduce([usable(queries.x), *_keyed(goal, queries)]))
+    return np.flatnonzero(np.logical_and.reduce([queries.present, *_keyed(goal, queries)]))
 
 
 def sieve_of(goal: Goal, queries: Points, rows: Points, live: np.ndarray | None = None) -> Sieve:
@@ -31,9 +30,7 @@ def sieve_of(goal: Goal, queries: Points, rows: Points, live: np.ndarray | None 
     if live is not None:
         sieve = sieve._replace(live=np.array(live if len(live) else [False]))
     tested = [(n, rule) for n, rule in enumerate(goal.rules) if rule is not Rule.ONE_PER]
-    if tests := [
-        _test(rule, queries.keys[n], rows.keys[n], goal.exclude or 0) for n, rule in tested
-    ]:
+    if tests := [_test(rule, queries.keys[n], rows.keys[n], goal.zone) for n, rule in tested]:
         keys, ranges, inside = zip(*tests)
         sieve = sieve._replace(
             keys=np.stack(keys), ranges=np.stack(ranges, 1), inside=np.array(inside)
@@ -63,12 +60,18 @@ def open_sieve(queries: int) -> Sieve:
     return _open()._replace(ranges=np.empty((queries, 0, 2), np.int64), spans=spans)
 
 
+def allows(sieve: Sieve, queries: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """For each query, whether the row beside it counts."""
+    kernels.sift(sieve, queries, positions, allowed := np.empty(len(queries), bool))
+    return allowed
+
+
 def allowed_pairs(
     sieve: Sieve, queries: np.ndarray, positions: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each pair of one of these queries and one of these rows that counts."""
     query, position = np.repeat(queries, len(positions)), np.tile(positions, len(queries))
-    kernels.sift(sieve, query, position, allowed := np.empty(len(query), bool))
+    allowed = allows(sieve, query, position)
     return (query, position) if allowed.all() else (query[allowed], position[allowed])
 
 
@@ -140,6 +143,11 @@ def _test(
     rule: Rule, own: pa.Array, keys: pa.Array, gap: int
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """The rows' keys, each query's range, and whether a key must be inside it."""
+    if rule is Rule.BEFORE:  # a span of time is before another if it stops before that starts
+        own, keys = (
+            column.field(end) if pa.types.is_struct(column.type) else column
+            for column, end in ((own, "start"), (keys, "stop"))
+        )
     if rule is Rule.APART:
         centre, numbers = whole_ids(own), whole_ids(keys)
         ends = np.maximum(centre, LEAST + gap) - gap, np.minimum(centre, MOST - gap) + gap

@@ -15,7 +15,7 @@ class Rule(Enum):
     DIFFERENT = auto()
     BEFORE = auto()  # less than it
     OTHER = auto()  # different, where no two rows have one key: a row is not its own neighbour
-    APART = auto()  # a whole number that is more than `exclude` away from it
+    APART = auto()  # a whole number that is more than the goal's `zone` away from it
     ONE_PER = auto()  # not that of a nearer result, unless it is NULL; queries have no such key
 
 
@@ -39,13 +39,21 @@ class Goal:
     exclude: int | None = None  # a row within so many ids of a nearer result is passed over
     rules: tuple[Rule, ...] = ()
     most_held: int = limits.PAIRS  # neighbours of all queries together
+    zone: int = 0  # see `Rule.APART`
 
     @classmethod
     def checked(cls, k: object, exclude: object = None, rules: tuple[Rule, ...] = ()) -> "Goal":
         """A goal from a user's arguments, which are checked."""
-        if exclude is not None:
-            exclude = arguments.whole("exclude", exclude, 0, 2**40)
-        return cls(arguments.whole("k", k, 1, limits.NEIGHBOURS), exclude, rules)
+        most = arguments.whole("k", k, 1, limits.NEIGHBOURS)
+        return replace(cls.within(exclude, rules), k=most)
+
+    @classmethod
+    def within(cls, exclude: object = None, rules: tuple[Rule, ...] = ()) -> "Goal":
+        """The same for all rows within a radius."""
+        if exclude is None:
+            return cls(rules=rules)
+        zone = arguments.whole("exclude", exclude, 0, 2**40)
+        return cls(None, zone, rules, zone=zone)
 
     def adding(self, *rules: Rule) -> "Goal":
         """The same goal with more rules, whose keys come last."""

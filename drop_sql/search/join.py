@@ -1,6 +1,6 @@
 """Exact neighbours for very many queries, such as every row of a table against the others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -34,17 +34,19 @@ def join(
     goal: Goal,
     radius: float = np.inf,
     room: int = ROOM,
+    floor: Callable[[], float] = lambda: -np.inf,
 ) -> Pieces:
     """Yield the ids of some queries and their neighbours, piece by piece in the queries' order.
 
     Working memory stays near `room` bytes: if there are several `parts`, they are read one at a
-    time, and as often as that takes.
+    time, and as often as that takes. A query whose last result is nearer than `floor()` gets
+    none.
     """
     if not len(parts):
         return
     parts = [parts[0]] if len(parts) == 1 else parts
     rows = len(parts) * max(len(parts[0]), 1)
-    plan = _Join(metric, metric.sizes.within(room), parts, goal, radius, rows, len(queries))
+    plan = _Join(metric, metric.sizes.within(room), parts, goal, radius, floor, rows, len(queries))
     for number in range(len(queries)):
         asked = queries[number]
         left = answerable(goal, asked)
@@ -91,13 +93,14 @@ def self_join(
     A row passes over itself and the ids that it excludes. Without k, each pair comes once.
     """
     if goal.exclude is not None:
-        goal, queries = goal.adding(Rule.APART), Mapped(parts, lambda _, p: p.adding(p.ids))
-    elif goal.k or Rule.BEFORE in goal.rules:
+        goal = replace(goal, zone=goal.exclude).adding(Rule.APART)
+        queries = Mapped(parts, lambda _, p: p.adding(p.ids))
+    else:
         goal = goal.adding(Rule.OTHER)
         queries = Mapped(parts, lambda n, p: p.adding((n << 40) + np.arange(len(p))))
-    else:
+    if not (goal.k or Rule.BEFORE in goal.rules):
         goal, ranks = goal.adding(Rule.BEFORE), Ranked(parts).ranks
-        queries = Mapped(parts, lambda n, p: p.adding(-ranks[n]))
+        queries = Mapped(queries, lambda n, p: p.adding(-ranks[n]))
     rows = (
         queries
         if among is None
@@ -115,6 +118,7 @@ class _Join:
     parts: Sequence[Points]
     goal: Goal
     radius: float
+    floor: Callable[[], float]
     rows: int
     query_parts: int
     _block: Block | None = None  # of the only part
@@ -134,7 +138,10 @@ class _Join:
         """The neighbours of each set of queries, of which each may hold so many at `most`."""
         if not self.stepwise:
             return self._nearest(asked, sets, replace(self.goal, most_held=most))
-        goal, queries = replace(self.goal, k=1), asked.take(np.concatenate(sets))
+        goal, queries = (
+            replace(self.goal, k=1, zone=self.goal.exclude or 0),
+            asked.take(np.concatenate(sets)),
+        )
         cuts = np.cumsum([0, *map(len, sets)])
         left = np.arange(len(queries))
         steps: list[Neighbours] = []
@@ -168,7 +175,9 @@ class _Join:
 
         def search(block: Block, group: np.ndarray, nearest: Nearest) -> int:
             x = asked.x[group].astype(np.float64)
-            return block.search(nearest, x, block.coder.queries(x), sieve.of_queries(group))
+            return block.search(
+                nearest, x, block.coder.queries(x), sieve.of_queries(group), self.floor()
+            )
 
         def trial(block: Block, pilot: np.ndarray) -> int:
             group = np.concatenate([group for group, _ in work])
@@ -178,14 +187,11 @@ class _Join:
         if not (block := self._block):
             metric, kept = self.metric, len(self.parts) == 1
             queries = len(asked) * self.query_parts if kept else sum(len(g) for g, _ in work)
-            plain = sieve._replace(
-                keys=sieve.keys[: len(sieve.keys) - len(zoned.keys) + len(part.keys)]
-            )
             build = partial(
                 Block,
                 points=part,
                 goal=self.goal,
-                sieve=plain,
+                sieve=sieve,
                 sizes=self.sizes,
                 boxed=Rule.SAME not in goal.rules,
             )

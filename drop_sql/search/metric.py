@@ -75,7 +75,7 @@ class Metric:
         if self.name == "cosine":  # the same, roughly, for the series at length 1
             length = float(np.hypot(norms(mean[None])[0], spread)) or 1.0
             mean, spread = mean / length, spread / length
-        width = min(max(model.k, model.d // 4, 4 * LEADING), 192)
+        width = min(max(model.d // 2, 4 * LEADING), 192)
         basis = model.weights[:width]
         if not self.exact:
             mean, basis = np.zeros(model.k), np.eye(min(model.k, width), model.k)

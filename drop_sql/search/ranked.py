@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from ..arithmetic import usable
+from ..arithmetic import blocks
 from ..threads import pulse
 from .filters import id_order
 from .points import Mapped, Points
@@ -16,26 +16,33 @@ class Ranked:
     """A row's rank tells it from all others, and breaks ties as its id does."""
 
     def __init__(self, parts: Sequence[Points]) -> None:
-        self._parts, ids, present, flat = parts, [], [], []
+        self._parts, ids, present = parts, [], []
         for number in range(len(parts)):
             pulse()
             part = parts[number]
             ids.append(part.ids)
-            present.append(usable(part.x))
-            flat.append(~part.x.any(axis=1))
+            present.append(part.present)
             del part
         joined = pa.concat_arrays(ids) if ids else pa.array([], pa.int64())
         order = np.argsort(id_order(joined), kind="stable")
         self.in_order = np.argsort(order)  # the ranks, as the source has its rows
         self.ranks = np.split(self.in_order, np.cumsum([len(part) for part in ids[:-1]], dtype=int))
-        # By rank: each row's id, whether it has a series, and whether that is all zeros.
+        # By rank: each row's id, and whether it has a series.
         self.ids = joined.take(order)
-        self.present, self.zero = (
-            np.concatenate([np.empty(0, bool), *m])[order] for m in (present, flat)
-        )
+        self.present = np.concatenate([np.empty(0, bool), *present])[order]
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def zeros(self) -> np.ndarray:
+        """By rank, whether each row's series is all zeros."""
+        found = np.zeros(len(self), bool)
+        for number, ranks in enumerate(self.ranks[: len(self._parts)]):
+            x = self._parts[number].x
+            for block in blocks(*x.shape):
+                pulse()
+                found[ranks[block]] = ~x[block].any(axis=1)
+        return found
 
     def where(self, kept: np.ndarray, *keys: np.ndarray) -> Sequence[Points]:
         """The rows that the mask `kept` marks, with their ranks as ids, and these further keys."""

@@ -32,7 +32,7 @@ class Scan:
         """`radius` holds the greatest distance for each query."""
         self.metric, self.goal, self._asked = metric, goal, answerable(goal, queries)
         self.queries = queries.take(self._asked)
-        self.x = x = np.ascontiguousarray(self.queries.x, np.float64)
+        self.x = x = np.ascontiguousarray(self.queries.x[:], np.float64)
         self._radius = np.full(len(x), np.inf) if radius is None else radius[self._asked]
         self._coded, self._lock = cache(lambda coder: coder.queries(x)), threading.Lock()
         self.restart()

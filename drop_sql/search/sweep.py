@@ -31,8 +31,13 @@ class Sweep:
         self._by_code, self._by_look = (Best.empty(self._count, self.radius) for _ in range(2))
         self.measured = 0
 
-    def over(self, leaves: Leaves, closed: Iterable[np.ndarray] = ()) -> Iterator[Hits]:
-        """Yield all hits in bounded batches. A query skips a leaf that a mask in `closed` marks."""
+    def over(
+        self, leaves: Leaves, closed: Iterable[np.ndarray] = (), floor: float = -np.inf
+    ) -> Iterator[Hits]:
+        """Yield all hits in bounded batches.
+
+        A query skips a leaf that a mask in `closed` marks, and stops at a radius below `floor`.
+        """
         coder, (codes, scales), sizes = self._coder, self._asked, self._sizes
         due, ceilings = self._waves(leaves)
         for mask in closed:
@@ -51,13 +56,14 @@ class Sweep:
             leaf = 0
             while leaf < len(leaves):
                 pulse()
+                ceilings[:, self.radius < floor] = -1
                 stop = min(leaf + stride, len(leaves))
                 visits = codes, scales, due, ceiling, leaf, stop
                 leaf, held = kernels.sweep(
                     *rows, *visits, self._sieve, self._by_code, hits, held, room, *scratch
                 )
                 if held and (leaf < stop or leaf == len(leaves)):
-                    yield self._likeliest_first(hits.take(slice(held)))
+                    yield self._likeliest_first(hits.take(slice(held)), floor)
                     held = 0
 
     def measured_by(
@@ -85,7 +91,7 @@ class Sweep:
         """The hits that are not beyond their query's radius."""
         return hits.take(np.flatnonzero(hits.low <= self.radius[hits.query]))
 
-    def _waves(self, leaves: Leaves) -> tuple[np.ndarray, list[np.ndarray]]:
+    def _waves(self, leaves: Leaves) -> tuple[np.ndarray, np.ndarray]:
         """A bound for each leaf and query, and each query's ceiling on it in each wave.
 
         Near leaves go first, as the radius that they leave rules out far ones.
@@ -96,17 +102,18 @@ class Sweep:
             np.full(len(codes), np.inf, np.float32),
         )
         if leaves.boxes is None:
-            return due, [last]
+            return due, last[None]
         nearest = np.full((FOLDS, len(codes)), np.inf, np.float32)
         leading = np.ascontiguousarray(codes[:, FACTS : FACTS + LEADING].T / np.float32(-2))
         kernels.bound_boxes(leaves.boxes, leading, due, nearest)
         nearest.sort(axis=0)
         early = [nearest[rank] for rank in (0, FOLDS // 2) if len(leaves) > 4 * (rank + 1)]
-        return due, [*early, last] if self._count else [last]
+        return due, np.array([*early, last] if self._count else [last])
 
-    def _likeliest_first(self, hits: Hits) -> Hits:
+    def _likeliest_first(self, hits: Hits, floor: float) -> Hits:
         """A closer look at those with the least upper bounds lowers the radius for the rest."""
-        near = ~(hits.low > self.radius[hits.query])
+        radius = self.radius[hits.query]
+        near = ~(hits.low > radius) & (radius >= floor)
         first = near & (hits.high <= self._by_code.bounds[hits.query, 0]) if self._count else near
         return hits.take(np.append(np.flatnonzero(first), np.flatnonzero(near > first)))
 

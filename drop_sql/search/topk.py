@@ -71,6 +71,13 @@ class Nearest:
             if self.goal.k and self._added > self._kept // 2:  # so that sorting stays linear
                 self.trim()
 
+    def give_up(self, queries: np.ndarray) -> None:
+        """The queries that this mask marks get no results."""
+        if queries.any():
+            with self._lock:
+                self.radius[queries], found = -np.inf, Neighbours.joined(self._parts)
+                self._parts = [found.take(np.flatnonzero(~queries[found.query]))]
+
     def trim(self) -> Neighbours:
         """Drop what can no longer be a result, shrink the radii, and give what is left."""
         with self._lock:
@@ -94,7 +101,9 @@ class Nearest:
     def result(self) -> Neighbours:
         """The results, ordered by query, distance and id."""
         found, k, exclude = self.trim(), self.goal.k, self.goal.exclude
-        return _spaced(found, k, exclude) if k and exclude is not None else found
+        if exclude is None:
+            return found
+        return _spaced(found, k, exclude) if k else _all_spaced(found, exclude)
 
 
 def apart(a: np.ndarray, b: np.ndarray, exclude: int) -> np.ndarray:
@@ -132,3 +141,16 @@ def _spaced(found: Neighbours, k: int, exclude: int) -> Neighbours:
         winner = chosen[-1][first.cumsum() - 1]
         left = left[apart(ids[left], ids[winner], exclude) & (values[left] != values[winner])]
     return found.take(np.sort(np.concatenate(chosen))) if chosen else found
+
+
+def _all_spaced(found: Neighbours, exclude: int) -> Neighbours:
+    """As `_spaced`, for any number of results. A run of exclude + 1 ids has one at most."""
+    taken: dict[tuple[int, int], int] = {}
+    chosen = []
+    for at, (query, id) in enumerate(zip(found.query.tolist(), whole_ids(found.ids).tolist())):
+        run = id // (exclude + 1)
+        rivals = (taken.get((query, near)) for near in (run, run - 1, run + 1))
+        if all(other is None or abs(other - id) > exclude for other in rivals):
+            taken[query, run] = id
+            chosen.append(at)
+    return found.take(np.array(chosen, int))

@@ -45,6 +45,10 @@ def knn_join(
         record, named = models.find(spark, model), list(named_columns(filters))
         goal = Goal.checked(k, exclude, tuple(rule for rule, _ in named))
         measure = Metric.checked(record.model, metric, exact)
+        if record.origin.value_columns:
+            raise BadSource(f"model '{record.name}' is of a recording, which only DuckDB searches")
+        if record.origin.group_column and source is None:
+            raise BadSource(f"model '{record.name}' is of one group; pass its rows as source=")
         source = frames.table_name(record.origin) if source is None else source
         own = asked = frames.open_source(spark, "source", source)
         series, id = own[1].as_fitted(record.origin)

@@ -86,12 +86,14 @@ def test_many_rows_are_sampled(con):
 
 def test_many_groups_are_pooled_and_numbers_are_shaded(con):
     con.execute(
-        "CREATE TABLE m AS SELECT x, x % 7 y, x % 30 Kind, x / 3 score FROM range(300) t(x)"
+        "CREATE TABLE m AS SELECT x, x % 7 y, 'k' || x % 30 Kind, nullif(x // 3, 5) score "
+        "FROM range(300) t(x)"
     )
     [axes] = drawn(pictures.map(con, "m", colour="kind")).axes
     assert len(keys(axes)) == 11 and keys(axes)[-1] == "(others)"
     [dots] = drawn(pictures.map(con, "m", colour="score")).axes[0].collections
-    np.testing.assert_allclose(dots.get_array(), dots.get_offsets()[:, 0] / 3)
+    scores = dots.get_offsets()[:, 0] // 3
+    assert dots.colorbar and (dots.get_array().filled(5) == scores).all()
 
 
 def test_names_stay_text(con):
@@ -143,3 +145,23 @@ def test_neighbours_are_the_rows_that_were_found_where_ids_repeat(waves, exact):
     figure = drop_sql.plot.neighbours(waves, "t", query, 6, source="v", exact=exact)
     drawn = [line.get_ydata().tolist() for line in figure.axes[0].lines[1:]]
     assert drawn == [series for (series,) in rows(waves, found, query, exact)]
+
+
+@pytest.mark.parametrize("time", ["i // 2", "TIMESTAMP '2024-01-01' + to_minutes(i // 2)"])
+def test_a_recording_keeps_its_extremes_and_marks_its_windows(con, time):
+    con.execute(f"""CREATE TABLE s AS SELECT '$' || i % 2 AS sensor, {time} AS t,
+            sin(i // 2 / 5) + 9 * (i = 7001)::INT AS "v_$" FROM range(20000) r(i)
+            WHERE i NOT BETWEEN 9000 AND 12000;
+        CALL drop_fit('s', value := 'v_$', time := 't', per := 'sensor', length := 20, step := 5,
+            max_gap := 'infinity');
+        CREATE TABLE odd AS FROM drop_discords('s', 1, same := 'per');
+        CREATE TABLE profile AS FROM drop_knn_join('s', k := 1)""")
+    signal, profile, close_up = drawn(drop_sql.plot.recording(con, "s", "odd", "profile")).axes
+    y = signal.lines[0].get_ydata()
+    assert "$1" in signal.get_title("left") and len(y) < 4_000 and np.isnan(y).sum() == 1
+    assert np.nanmax(y) == max(close_up.lines[0].get_ydata()) > 8 and len(signal.patches) == 2
+    assert np.nanmax(profile.lines[0].get_ydata()) > 8
+    assert len(drawn(drop_sql.plot.recording(con, "s")).axes) == 2
+    [axes] = drawn(pictures.neighbours(con, "s", np.sin(np.arange(20) / 5).tolist(), 3)).axes
+    assert np.ptp([line.get_ydata() for line in axes.lines], axis=0).max() < 0.1
+    assert drawn(pictures.report(con, "s")).axes

@@ -19,7 +19,7 @@ import drop_sql
 from drop_sql import threads
 from drop_sql.search import kernels
 from drop_sql.search.dbscan import NOISE, dbscan
-from drop_sql.search.goal import Goal
+from drop_sql.search.goal import Goal, Rule
 from drop_sql.search.join import join, self_join
 from drop_sql.search.metric import Metric
 from drop_sql.search.points import Points
@@ -205,3 +205,16 @@ def test_dbscan_passes_over_most_pairs_of_dense_clusters(measured):
     _, cluster, core = dbscan(Metric(drop_sql.fit(x)), [Points(x, pa.array(range(len(x))))], 0.4, 5)
     assert core.all() and (cluster == np.arange(len(x)) % 2).all()
     assert sum(measured) < 40 * len(x)  # each point has about 1,700 neighbours
+
+
+@pytest.mark.parametrize("rule", [Rule.SAME, Rule.DIFFERENT, Rule.BEFORE])
+def test_queries_in_several_parts_meet_the_same_keys(rule):
+    x, model = fitted("walks")
+    names, ids = np.array(["c", "a", "b"])[np.arange(600) // 200], np.arange(600)
+    rows = Points(x[:600], pa.array(ids), (pa.array(names),))
+    queries = [rows.take(np.array(some)) for some in ([450], [250, 7], [3, 599])]
+    found = by_query(join(Metric(model, sizes=TINY), [rows], queries, Goal(3, rules=(rule,))))
+    for row in (450, 250, 7, 3, 599):
+        test = {Rule.SAME: np.equal, Rule.DIFFERENT: np.not_equal, Rule.BEFORE: np.less}[rule]
+        kept = test(names, names[row])
+        naive.assert_same(found.get(row, []), naive.knn(x[:600][kept], ids[kept], x[row], 3))

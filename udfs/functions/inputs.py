@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from drop_sql import arguments, limits
-
 from ..files import reader
 from ..files.roles import Options
 from ..recordings import windows
@@ -20,12 +18,8 @@ def plan_read(call: Call, path: Any, **options: Any) -> str:
 
 def plan_windows(call: Call, source: Any, length: Any, step: Any, **columns: Any) -> str:
     """A row for each window of the recordings."""
-    length = arguments.whole("length", length, 1, limits.LENGTH)
-    step = arguments.whole("step", step, 1, 2**31)
     recording = Recording.checked(source_named(call, source), **columns)
-    size = length * len(recording.values)
-    limits.require("length × channels", size, limits.LENGTH, "lower length or name fewer columns")
-    return windows.cut(recording, length, step)
+    return windows.cut(recording, *recording.checked_window(length, step))
 
 
 PLANNERS = {"drop_read": plan_read, "drop_windows": plan_windows}

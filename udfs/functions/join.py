@@ -19,11 +19,12 @@ from drop_sql.search.topk import Neighbours
 from ..routes.choice import Routes
 from ..routes.searches import Search, Searches
 from ..routes.target import Target
+from ..routes.windows import WindowSource
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
-from ..runtime.job import Job
+from ..runtime.job import AnyRead, Job
 from ..sources.among import number_in
-from ..sources.ids import ID, id_column
+from ..sources.ids import ID
 from ..sources.members import Members
 from ..sources.relations import Name
 from ..sources.source import SqlSource
@@ -32,6 +33,9 @@ from .search import RESULT_BYTES
 DEEP = 4_096  # rows that a scan ranks for each query
 LEAST_PIECE = 2**14  # results; each piece costs a round of DuckDB's recursion
 
+Source = SqlSource | WindowSource
+
+JOINED_COLUMNS = ["query_id", "id", "distance", "rank"]
 JOINED = results("_drop_joined", f"query_id {ID}, id {ID}, distance DOUBLE, rank BIGINT")
 
 
@@ -51,7 +55,7 @@ def _nearest(target: Target, given: dict[str, Any]) -> tuple[Metric, Goal, float
 
 def _within(target: Target, given: dict[str, Any]) -> tuple[Metric, Goal, float]:
     metric = target.metric()
-    return metric, Goal(rules=target.rules), metric.radius("radius", given["radius"])
+    return metric, target.within(given["exclude"]), metric.radius("radius", given["radius"])
 
 
 _FORMS = {
@@ -60,7 +64,9 @@ _FORMS = {
         _nearest,
         "distance, rank",
     ),
-    "drop_within_join": _Form({"radius": "_radius", "among": "_among"}, _within, "distance"),
+    "drop_within_join": _Form(
+        {"radius": "_radius", "exclude": "_exclude", "among": "_among"}, _within, "distance"
+    ),
 }
 
 
@@ -77,26 +83,22 @@ def plan(
     """Without `queries`, each row of the source is searched against the others."""
     own, form = queries == LEFT_OUT, _FORMS[call.function]
     others = [] if own else [Name.typed("queries", queries)]
-    takes = [name for name in ("among", "exclude") if name in form.options]
+    takes = ["among", "exclude"]
     target = Target.find(
         call, model, source, others, metric=metric, filters=filters, takes=takes, ordered=own
     )
-    rows = asked = target.source
-    if not own:
-        (relation,) = target.others
-        id = relation.column("query_id", rows.id if query_id is None else query_id)
-        series = relation.series_column(
-            rows.series if query_series is None else query_series, "query_series"
-        )
-        asked = SqlSource(relation, series, id, rows.sizes, keys=target.query_keys)
+    rows = target.source
+    asked = rows if own else target.queries(call, query_id, query_series)
     sql = drive(call, _self_join(target, form) if own else _join(call, target, asked, form))
-    ids = f"{asked.restored('query_id')} AS query_id, {rows.restored('id')} AS id"
-    return f"SELECT {ids}, {form.columns} FROM ({sql})"
+    ids = f"{asked.restored('_pairs.query_id')} AS query_id, {rows.restored('_pairs.id')} AS id"
+    details = asked.details("_pairs.query_id", "query_") + rows.details("_pairs.id")
+    return f"SELECT {ids}, {form.columns}{details} FROM ({sql}) AS _pairs"
 
 
 def _self_join(target: Target, form: _Form) -> Plan:
     """Under `among`, every row still looks for its k nearest, but a pair must be of two members."""
-    rows, members = target.source.scan(), None
+    rows: AnyRead = target.source.scan()
+    members = None
     if target.among and "k" in form.options:
         members = Members.by_id(target.source, target.among)
     elif target.among:
@@ -108,13 +110,18 @@ def _self_join(target: Target, form: _Form) -> Plan:
         if members and number is not None:
             among, number = members.of(job, [number])[0], None
         with closing(target.hold(job, rows, metric, number)) as parts:
-            return _streamed(job, self_join(metric, parts, goal, radius, job.room, among))
+            return _streamed(
+                job,
+                target.source,
+                target.source,
+                self_join(metric, parts, goal, radius, job.room, among),
+            )
 
     stages = [*(members.stages if members else []), [rows]]
     return Plan(work, stages, JOINED, form.options, target.arguments)
 
 
-def _join(call: Call, target: Target, asked: SqlSource, form: _Form) -> Plan:
+def _join(call: Call, target: Target, asked: Source, form: _Form) -> Plan:
     streamed, size = target.source.sizes.streamed, target.source.relation.size
     read, routes = asked.scan(), Routes(call, target, streamed, reads_all=True)
 
@@ -124,21 +131,20 @@ def _join(call: Call, target: Target, asked: SqlSource, form: _Form) -> Plan:
         def at_once(queries: Points) -> pa.Table | None:
             """The results, if they come faster without holding the source, and fit in memory."""
             most = job.room // RESULT_BYTES
-            # A scan ranks all the rows that a wide `exclude` may pass over, and a join does not.
-            deep = len(queries) > FEW_QUERIES and goal.depth > DEEP
-            if deep or len(queries) * min(goal.depth, size or 2**62) > most:
+            if len(queries) * min(goal.depth, size or 2**62) > most:
                 return None
             scan = Scan(metric, queries, goal, np.full(len(queries), radius))
             if not routes.by_index(job, searches := Searches(job, target, [Search(scan, number)])):
                 # The pairs within a radius may be too many to hold, and a join streams them.
-                if not goal.k:
+                # And a scan ranks all that a wide `exclude` may pass over, where a join does not.
+                if not goal.k or (len(queries) > FEW_QUERIES and goal.depth > DEEP):
                     return None
                 routes.scan(job, searches)
-            return _table(queries.ids, scan.result())
+            return _table(job, asked, target.source, queries.ids, scan.result())
 
         with closing(target.hold(job, read, metric, query=True)) as queries:
             if not queries.rows:
-                return _streamed(job, iter([]))
+                return _streamed(job, asked, target.source, iter([]))
             if (
                 len(queries) == 1
                 and queries.rows <= streamed
@@ -147,30 +153,29 @@ def _join(call: Call, target: Target, asked: SqlSource, form: _Form) -> Plan:
                 return found
             readers = [(goal, part) for part in queries.outlines] if goal.rules else None
             with closing(target.hold(job, routes.all, metric, number, readers=readers)) as parts:
-                return _streamed(job, join(metric, parts, queries, goal, radius, job.room))
+                return _streamed(
+                    job, asked, target.source, join(metric, parts, queries, goal, radius, job.room)
+                )
 
     return Plan(work, [[read], *routes.stages], JOINED, form.options, target.arguments)
 
 
-def _streamed(job: Job, pieces: Pieces) -> pa.Table:
+def _streamed(job: Job, asked: Source, rows: Source, pieces: Pieces) -> pa.Table:
     """Emit the pieces, but for the last few, which are the job's result."""
-    waiting = [_table(pa.array([], pa.int64()), Neighbours.joined([]))]
+    waiting = [_table(job, asked, rows, pa.array([], pa.int64()), Neighbours.joined([]))]
     for piece in pieces:
         if sum(map(len, waiting)) >= min(LEAST_PIECE, job.room // 4_096):
             job.emit(pa.concat_tables(waiting))
             waiting = []
-        waiting.append(_table(*piece))
+        waiting.append(_table(job, asked, rows, *piece))
     return pa.concat_tables(waiting)
 
 
-def _table(query_ids: pa.Array, near: Neighbours) -> pa.Table:
-    return pairs(query_ids.take(near.query), near.ids, near.distance, near.rank)
-
-
-def pairs(first: pa.Array, second: pa.Array, distance: np.ndarray, rank: np.ndarray) -> pa.Table:
-    """A table for `JOINED`, from two columns of ids as they were sent."""
-    columns = [id_column(first), id_column(second), distance, rank]
-    return pa.table(columns, ["query_id", "id", "distance", "rank"])
+def _table(
+    job: Job, asked: Source, rows: Source, query_ids: pa.Array, near: Neighbours
+) -> pa.Table:
+    ids = asked.returned(job, query_ids.take(near.query)), rows.returned(job, near.ids)
+    return pa.table([*ids, near.distance, near.rank], JOINED_COLUMNS)
 
 
 PLANNERS = dict.fromkeys(_FORMS, plan)

@@ -13,12 +13,14 @@ from drop_sql.series import Series
 from drop_sql.source import Batch
 
 from ..routes.target import Target
+from ..routes.windows import WindowSource
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
-from ..runtime.job import Job, Read
+from ..runtime.job import AnyRead, Job, Read
 from ..sources.among import Lists, number_in
-from ..sources.ids import ID, id_column
+from ..sources.ids import ID
 from ..sources.relations import Name
+from ..sources.source import SqlSource
 
 MOST_CLUSTERS = 1_000
 MEASURED = 4_096  # rows of a map
@@ -40,7 +42,8 @@ def plan_embed(call: Call, model: Any, source: Any) -> str:
         method = arguments.choice("method", job.given["method"], maps.METHODS)
         if (clusters := job.given["clusters"]) is not None:
             clusters = arguments.whole("clusters", clusters, 1, MOST_CLUSTERS)
-        count, number, keys = job.given["rows"], number_in(job.given), None
+        number, keys = number_in(job.given), None
+        count = len(rows.windows(job)) if isinstance(rows, WindowSource) else job.given["rows"]
         if number is not None:
             count = min(count, len(keys := job.statement.state(Lists).keys([number])))
         remedy = "map some of the rows with among :=, fit a smaller k, or raise memory_limit"
@@ -50,16 +53,18 @@ def plan_embed(call: Call, model: Any, source: Any) -> str:
         order = np.argsort(held.positions)
         method, xy, cluster = maps.draw(x, order, method, clusters)
         columns = {
-            "id": id_column(held.ids.take(order)),
+            "id": rows.returned(job, held.ids.take(order)),
             **{name: pa.array(axis, mask=np.isnan(axis)) for name, axis in zip("xy", xy.T)},
             "cluster": pa.array(cluster, mask=cluster < 0),
             "method": pa.repeat(method, len(xy)),
         }
         return pa.table(columns)
 
-    options = {"method": "_method", "clusters": "_clusters", "among": "_among", "rows": rows.count}
+    options = {"method": "_method", "clusters": "_clusters", "among": "_among"}
+    options["rows"] = rows.count if isinstance(rows, SqlSource) else "NULL"
     sql = drive(call, Plan(work, [[read]], _MAPPED, options, target.arguments))
-    return f"SELECT {rows.restored('id')} AS id, x, y, cluster, method FROM ({sql})"
+    id, details = rows.restored("_map.id"), rows.details("_map.id")
+    return f"SELECT {id} AS id, x, y, cluster, method{details} FROM ({sql}) AS _map"
 
 
 def plan_quality(call: Call, model: Any, embedding: Any, source: Any) -> str:
@@ -69,27 +74,29 @@ def plan_quality(call: Call, model: Any, embedding: Any, source: Any) -> str:
     if lacking := [column for column in ("id", "x", "y") if not drawn.find(column)]:
         raise BadSource(f"'{drawn.label}' has no column {lacking[0]}; a map needs id, x and y")
     # As with `among`, text is cast and numbers are not: an id of 1.5 is not row 2's.
-    key = f"try_cast(_m.id AS {rows.ids.name})"
-    if "VARCHAR" not in (rows.ids.name, drawn.columns[drawn.column("id", "id")]):
+    type = rows.id_type if isinstance(rows, WindowSource) else rows.ids
+    key = f"try_cast(_m.id AS {type.name})"
+    known = "IS NOT NULL" if isinstance(rows, WindowSource) else f"IN (SELECT _id FROM {rows.rows})"
+    if "VARCHAR" not in (type.name, drawn.columns[drawn.column("id", "id")]):
         key = f"CASE WHEN {key} = _m.id THEN {key} END"
     order = "ORDER BY hash(_key) ASC, _key ASC"
     sample = f"""SELECT _key, _point, dense_rank() OVER ({order}) AS _rank FROM (
         SELECT {key} AS _key, [_m.x::DOUBLE, _m.y::DOUBLE] AS _point FROM {drawn.sql} AS _m
-        WHERE isfinite(_point[1]) AND isfinite(_point[2]) AND _key IN (SELECT _id FROM {rows.rows})
+        WHERE isfinite(_point[1]) AND isfinite(_point[2]) AND _key {known}
         {order} LIMIT {MEASURED})"""
     point = "_rank AS position, 0 AS id, _point AS series, NULL AS misfit, 0 AS label"
     places = Read(lambda gate: f"SELECT {point} FROM _drop_sample, {gate.rows} WHERE _open")
-    joined = f"{rows.rows} JOIN _drop_sample ON _id = _key"
-    ranked = f"(SELECT _rank AS _position, _id, _series FROM {joined})"
-    series = Read(lambda gate: rows.select(f"{ranked}, {gate.rows} WHERE _open"))
+    series = rows.of_ids("_drop_sample")
 
     def work(job: Job) -> pa.Table:
         from drop_sql.embed.quality import measure  # with SciPy's statistics, slow to import
 
-        found = _gathered(job, places, lambda batch: batch.series.values.reshape(-1, 2).copy(), 2)
-        xy = _in_order(*found, drawn.label)
-        found = _gathered(job, series, lambda batch: target.points(metric, batch).x, metric.d)
-        quality = measure(_in_order(*found, rows.relation.label), xy)
+        dots, xy = _gathered(
+            job, places, lambda batch: batch.series.values.reshape(-1, 2).copy(), 2
+        )
+        found, x = _gathered(job, series, lambda batch: target.points(metric, batch).x, metric.d)
+        xy = _in_order(dots, xy, drawn.label)[np.isin(np.sort(dots.positions), found.positions)]
+        quality = measure(_in_order(found, x, rows.relation.label), xy)
         types = [pa.float64()] * 3 + [pa.int64()]
         return pa.Table.from_pylist([quality._asdict()], pa.schema(zip(quality._fields, types)))
 
@@ -98,7 +105,7 @@ def plan_quality(call: Call, model: Any, embedding: Any, source: Any) -> str:
 
 
 def _gathered(
-    job: Job, read: Read, points: Callable[[Batch], np.ndarray], d: int, keys: pa.Array = None
+    job: Job, read: AnyRead, points: Callable[[Batch], np.ndarray], d: int, keys: pa.Array = None
 ) -> tuple[Batch, np.ndarray]:
     """A read's rows, and their `points`, which have `d` columns."""
     batches: list[Batch] = []

@@ -23,7 +23,7 @@ from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
 from ..runtime.job import Job
 from ..sources.among import number_in
-from ..sources.ids import ID, id_column
+from ..sources.ids import ID
 from ..sources.members import Members
 
 FETCHED = 512  # about as many rows as a call reads by rowid
@@ -50,13 +50,21 @@ def plan_knn(call: Call, model: Any, source: Any, metric: Any, **filters: Any) -
 
 def plan_within(call: Call, model: Any, source: Any, metric: Any) -> str:
     """Every row within a radius."""
-    target = Target.find(call, model, source, metric=metric, takes=["among", "without"])
+    target = Target.find(call, model, source, metric=metric, takes=["among", "without", "exclude"])
 
     def within(given: list[Options]) -> tuple[Goal, np.ndarray]:
         metric = target.metric()
-        return Goal(), np.array([metric.radius("radius", options["radius"]) for options in given])
+        return target.within(given[0]["exclude"]), np.array(
+            [metric.radius("radius", options["radius"]) for options in given]
+        )
 
-    return _plan(call, target, within, {"radius": "_radius", "exact": "true"}, "distance")
+    return _plan(
+        call,
+        target,
+        within,
+        {"radius": "_radius", "exclude": "_exclude", "exact": "true"},
+        "distance",
+    )
 
 
 def _plan(call: Call, target: Target, wanted: Wanted, options: dict[str, str], columns: str) -> str:
@@ -99,19 +107,20 @@ def _plan(call: Call, target: Target, wanted: Wanted, options: dict[str, str], c
         )
         if len(slots) > 1:
             near = near.take(np.argsort(near.query, kind="stable"))
-        table = [near.query, id_column(near.ids), near.distance, near.rank]
+        table = [near.query, target.source.returned(job, near.ids), near.distance, near.rank]
         return pa.table(table, ["slot", "id", "distance", "rank"])
 
     query = f"try(_query::DOUBLE[]{'[]' if channels else ''})"
     odd = f"CASE WHEN _query IS NOT NULL AND {query} IS NULL THEN typeof(_query) END"
     # One read serves all callers, so a CTE must not depend on the caller's row.
-    digest = f"(SELECT sum(hash(_id, _series))::TEXT FROM {target.source.rows})"
+    digest = f"(SELECT sum(hash(_drop_row))::TEXT FROM {target.source.relation.sql} AS _drop_row)"
     rows = digest if target.source.relation.is_cte else "NULL"
     options = options | {"among": "_among", "odd": odd, "rows": rows}
     options["without"] = "_drop_list(_without)" if target.without else "NULL"
     stages = members.stages + routes.stages if members else routes.stages
     sql = drive(call, Plan(work, stages, _NEIGHBOURS, options, target.arguments, query))
-    return f"SELECT {target.source.restored('id')} AS id, {columns} FROM ({sql})"
+    id, details = target.source.restored("_found.id"), target.source.details("_found.id")
+    return f"SELECT {id} AS id, {columns}{details} FROM ({sql}) AS _found"
 
 
 def _left_out(job: Job, members: Members) -> pa.Array:

@@ -36,7 +36,7 @@ def _import(statement: Statement, path: str | None, model: str | None) -> dict[s
         ).fetchall()
     schemas = {folded(schema) for (schema,) in found}
     record = exports.rehomed(exported, lambda schema: folded(schema) in schemas, "main")
-    saved = writing.save(statement, replace(record, name=name))
+    [saved] = writing.save(statement, [replace(record, name=name)])
     return summary(statement, saved) | {"exported_as": exported.ref}
 
 

@@ -1,5 +1,6 @@
-"""Recordings, which are tables that have a sample a row. All the work is SQL that DuckDB runs.
+"""Recordings, which are tables that have a sample a row.
 
 `recording` checks the arguments, `clocks` does arithmetic on times, `samples` puts the samples in
-order in unbroken runs, `spacing` refuses times that are ambiguous, and `windows` cuts the runs.
+order in unbroken runs, and `spacing` refuses times that are ambiguous. All that is SQL. Then
+`windows` cuts the runs for `drop_windows`, or `loading` brings them to a job, in `blocks`.
 """

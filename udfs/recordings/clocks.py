@@ -40,6 +40,16 @@ class Clock:
         """The ticks from the epoch to a time."""
         return f"({self.to_ticks.format(time)})::{self.counter}"
 
+    def sent(self, time: str) -> str:
+        """A time's ticks in 64 bits, for Python; NULL if it is unusable."""
+        type = "DOUBLE" if self.counter == "DOUBLE" else "BIGINT"
+        return f"if({self.is_unusable(time)}, NULL, ({self.to_ticks.format(time)})::{type})"
+
+    def restored(self, bits: str) -> str:
+        """The time again, from those bits as a BIGINT."""
+        ticks = f"{bits}::BIT::DOUBLE" if self.counter == "DOUBLE" else bits
+        return f"({self.from_ticks.format(ticks)})::{self.type}"
+
     def span(self, span: Fraction) -> str:
         """The whole ticks in a span."""
         return f"'{min(span // self.tick, LONGEST)}'::{self.counter}"

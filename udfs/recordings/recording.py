@@ -2,17 +2,22 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
-from drop_sql.catalog.columns import is_number
+from drop_sql import arguments, limits
+from drop_sql.catalog.columns import AS_FITTED, is_number
+from drop_sql.catalog.names import quoted
+from drop_sql.catalog.record import Origin
 from drop_sql.errors import BadArgument, BadSource
 
 from ..runtime import quoting
+from ..sources.ids import IdType
 from ..sources.relations import Relation
 from .clocks import DAY, LONGEST, Clock, FloatClock, clock_for
 
+SECONDS = " s"
 SHOWN = 60  # characters of an argument or a value that a message repeats
 
 # A span as the macro sends it: {'type': its DuckDB type, 'text': its text, or None for NULL}.
@@ -33,6 +38,7 @@ class Recording:
     max_gap: Fraction | None  # None if it was not given or is infinite
     spans_any_gap: bool  # max_gap is 'infinity'
     every: Fraction | None
+    function: str = "drop_windows"  # for errors
 
     @classmethod
     def checked(
@@ -67,6 +73,75 @@ class Recording:
             raise BadArgument("max_gap is less than every, so each step would be a gap; raise it")
         return cls(relation, values, isinstance(value, list), time, keys, clock, gap, endless, grid)
 
+    @classmethod
+    def as_fitted(
+        cls, function: str, relation: Relation, origin: Origin, channels: bool
+    ) -> "Recording":
+        """A relation that must have the columns which a model remembers."""
+        named = (
+            ("value", origin.value_columns),
+            ("time", [origin.time_column]),
+            ("per", origin.per_columns),
+        )
+        for parameter, columns in named:
+            for column in columns or []:
+                relation.column(parameter, column, AS_FITTED)
+        value = origin.value_columns if channels else origin.series_column
+        spans = (stored_span(text) for text in (origin.max_gap, origin.every))
+        return replace(
+            cls.checked(relation, value, origin.time_column, origin.per_columns, *spans),
+            function=function,
+        )
+
+    def remembered(self, origin: Origin, step: int) -> Origin:
+        """`origin` with all that `as_fitted` needs."""
+        unit = SECONDS if self.clock.takes_intervals else ""
+        max_gap, every = (f"{span}{unit}" if span else None for span in (self.max_gap, self.every))
+        return replace(
+            origin,
+            value_columns=self.values,
+            time_column=self.time,
+            per_columns=self.per or None,
+            step=step,
+            every=every,
+            max_gap="infinity" if self.spans_any_gap else max_gap,
+        )
+
+    def checked_window(self, length: Any, step: Any) -> tuple[int, int]:
+        """Check the arguments `length` and `step`."""
+        length = arguments.whole("length", length, 1, limits.LENGTH)
+        remedy = "lower length or name fewer columns"
+        limits.require("length × channels", length * len(self.values), limits.LENGTH, remedy)
+        return length, arguments.whole("step", step, 1, 2**31)
+
+    def require_exact_times(self) -> None:
+        """Refuse columns whose values could not come back from Python as they are."""
+        if self.clock.type in ("TIME_NS", "TIMESTAMPTZ_NS", "TIME WITH TIME ZONE"):
+            raise _wrong_type(self.relation, self.time, "a TIMESTAMP_NS or a TIME")
+        for column in self.per:
+            if IdType(self.relation.columns[column]).is_tagged:
+                raise _wrong_type(self.relation, column, "text")
+
+    def as_arguments(self) -> str:
+        """Those that name its columns, as a user would write them."""
+
+        def named(columns: list[str], several: bool) -> str:
+            return f"[{', '.join(map(quoted, columns))}]" if several else quoted(columns[0])
+
+        per = f", per := {named(self.per, len(self.per) > 1)}" if self.per else ""
+        return f"value := {named(self.values, self.has_channels)}, time := {quoted(self.time)}{per}"
+
+    @property
+    def per_type(self) -> str:
+        """The type of `per_sql`."""
+        types = [self.relation.columns[column] for column in self.per] or ["INTEGER"]
+        fields = (f"{quoting.name(column)} {type}" for column, type in zip(self.per, types))
+        return types[0] if len(types) == 1 else f"STRUCT({', '.join(fields)})"
+
+    def sent_per(self, per: str) -> str:
+        """SQL for a `per` on its way to Python, as an id goes. NULL stays NULL."""
+        return f"if({per} IS NULL, NULL, {IdType(self.per_type).sent(per)})"
+
     @property
     def may_split(self) -> bool:
         """Whether a gap can split a recording into several runs."""
@@ -79,13 +154,17 @@ class Recording:
 
     def per_sql(self) -> str:
         """SQL for `per` as the user sees it, from the key in the column `recording`."""
+        return self._packed(self.fields_sql())
+
+    def fields_sql(self) -> list[str]:
+        """The same for each of its columns."""
         fields = [f"recording.{quoting.name(column)}" for column in self.per]
         fields = fields if len(fields) > 1 else ["recording"]
-        return self._packed([self._original(*pair) for pair in zip(self.per, fields)])
+        return [self._original(*pair) for pair in zip(self.per, fields)]
 
     def error(self, problem: str, remedy: str) -> str:
         """SQL that fails, naming the row's recording. Both arguments are SQL for some text."""
-        subject = quoting.literal(f"drop_windows: '{shown(self.relation.label)}' has ")
+        subject = quoting.literal(f"{self.function}: '{shown(self.relation.label)}' has ")
         name = f"regexp_replace(left({self.per_sql()}::VARCHAR, {SHOWN}), '\\s', ' ', 'g')"
         where = f"' in recording ' || coalesce({name}, 'NULL')" if self.per else "''"
         return f"error(concat({subject}, {problem}, {where}, {remedy}))"
@@ -114,6 +193,16 @@ class Recording:
         return f"{sql}.original" if _holds_text(type) else sql
 
 
+def stored_span(text: str | None) -> Span:
+    """A model's `max_gap` or `every`: a fraction, and for a date or a time its unit."""
+    return {"type": "stored", "text": text}
+
+
+def span_size(text: str | None) -> float:
+    """The size of such a span, to compare it with another of its kind."""
+    return math.inf if text == "infinity" else float(Fraction((text or "0").removesuffix(SECONDS)))
+
+
 def shown(text: str) -> str:
     """Text cut to fit in a one-line message. Both ends stay, as a path ends in the file's name."""
     half = SHOWN // 2
@@ -136,7 +225,13 @@ def _span(parameter: str, given: Span | None, clock: Clock) -> Fraction | None:
         return None
     type, text = given["type"], given["text"]
     size = Fraction(0)
-    if clock.takes_intervals and type == "INTERVAL":
+    if type == "stored":
+        if text.endswith(SECONDS) != clock.takes_intervals:
+            raise BadSource(
+                f"the model was not fitted on times like {clock.type}; cast them in a view"
+            )
+        size = Fraction(text.removesuffix(SECONDS))
+    elif clock.takes_intervals and type == "INTERVAL":
         size = _seconds(parameter, text)
     elif not clock.takes_intervals and is_number(type) and math.isfinite(float(text)):
         size = Fraction(text)

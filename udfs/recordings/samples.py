@@ -33,20 +33,26 @@ def channels(recording: Recording) -> list[str]:
     return [f"value_{number}" for number in range(len(recording.values))]
 
 
-def _rows(recording: Recording) -> str:
-    """The source's columns under our own names."""
+def renamed(recording: Recording, *more: str) -> str:
+    """The source's columns under our own names, and `more` of it."""
     types = recording.relation.columns
     cast = "::DOUBLE" if len({types[column] for column in recording.values}) > 1 else ""
-    values = ", ".join(quoting.name(column) + cast for column in recording.values)
+    values = (quoting.name(column) + cast for column in recording.values)
+    columns = ", ".join([recording.key_sql(), quoting.name(recording.time), *values, *more])
     names = ", ".join(channels(recording))
+    rows = f"(SELECT {columns} FROM {recording.relation.sql})"
+    return f"FROM {rows} AS _drop_source(recording, time, {names})"
+
+
+def _rows(recording: Recording) -> str:
+    """The same, failing on a time that is unusable."""
     unusable = recording.error(
         "'a row whose time is ', coalesce(time::VARCHAR, 'NULL')", "'; filter it out in a view'"
     )
     return f"""
-        SELECT recording, {names},
+        SELECT recording, {", ".join(channels(recording))},
                CASE WHEN {recording.clock.is_unusable("time")} THEN {unusable} ELSE time END AS time
-        FROM (SELECT {recording.key_sql()}, {quoting.name(recording.time)}, {values}
-              FROM {recording.relation.sql}) AS _drop_source(recording, time, {names})"""
+        {renamed(recording)}"""
 
 
 def _as_recorded(recording: Recording, shortest: int) -> str:

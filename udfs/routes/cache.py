@@ -1,14 +1,12 @@
 """A session's indexes: which there are, when one is worth making, and how much they may hold."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from drop_sql.catalog.names import Entry
-
-from .target import Target
 
 PAYBACK = 3  # searches that an index must serve before bringing it up to date has paid
 
@@ -17,7 +15,7 @@ class Contents(Protocol):
     """An index, with what its route keeps beside it."""
 
     @property
-    def nbytes(self) -> int:
+    def nbytes(self) -> Any:
         """The memory that it takes."""
 
 
@@ -62,19 +60,16 @@ class Slot(Generic[Kept]):
 class Indexes:
     """The slots, the most recently used last."""
 
-    slots: dict[tuple[object, ...], Slot] = field(default_factory=dict)
+    slots: dict[Hashable, Slot] = field(default_factory=dict)
     inexact: set[Entry] = field(default_factory=set)  # models whose last search had exact := false
     served: int = 0  # searches that an index has answered
     lock: threading.RLock = field(default_factory=threading.RLock)
 
-    def slot(self, target: Target, exact: bool, *source: object) -> Slot:
-        """The slot for a source. Models that prepare its series alike share one."""
-        model, rows = target.record.model, target.source
-        points = model.preparation if exact and model.preparation.column_mean is None else model
-        key = (*source, rows.relation.path, rows.series, target.metric_name, exact, points)
+    def slot(self, model: Entry, key: Hashable) -> Slot:
+        """The slot that has this key, which `model` is about to use."""
         with self.lock:
             slot = self.slots[key] = self.slots.pop(key, Slot())
-            slot.models.add(target.entry)
+            slot.models.add(model)
         return slot
 
     def make_room(self, slot: Slot, needed: int, room: int) -> bool:

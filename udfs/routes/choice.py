@@ -7,18 +7,20 @@ import pyarrow as pa
 from drop_sql.search import kernels
 
 from ..runtime.binding import Call
-from ..runtime.job import Job, Read
+from ..runtime.job import AnyRead, Job
 from .cache import Indexes
+from .matching import Matching
 from .parquet import ParquetIndex
 from .searches import Searches
 from .tables import TableIndex
 from .target import Target
+from .windows import WindowSource
 
 
 class IndexRoute(Protocol):
     """An index of one kind of source, as one call may use it. It is made at bind time."""
 
-    stages: list[list[Read]]
+    stages: list[list[AnyRead]]
     expects_to_serve: bool
     may_need_scan: bool  # even a scan that is not wanted decodes a row group of a Parquet file
 
@@ -31,13 +33,19 @@ class Routes:
 
     def __init__(self, call: Call, target: Target, fetched: int, reads_all: bool = False) -> None:
         """An index may ask for about `fetched` rows. With `reads_all`, the job may read `all`."""
-        self._target, source, size = target, target.source, target.source.relation.size
-        large = size is None or size * target.record.model.d >= source.sizes.large
+        self._target, source = target, target.source
         self._index: IndexRoute | None = None
-        if large:
+        self._few: AnyRead | None = None
+        if isinstance(source, WindowSource):
+            self._index = Matching(source)
+            self.all: AnyRead = source.among(target.among) if target.among else source.scan()
+            self.stages: list[list[AnyRead]] = [[self.all]]
+            return
+        size = source.relation.size
+        large = size is None or size * target.record.model.d >= source.sizes.large
+        if large and not source.relation.subquery:
             table = TableIndex.offered(call.statement, target, fetched)
             self._index = table or ParquetIndex.offered(call.statement, target)
-        self._few = None
         if target.among:
             self.all = source.among(target.among)
             self._few = source.among(target.among, source.sizes.few_members) if large else None
@@ -47,7 +55,7 @@ class Routes:
             self.all = (
                 source.scan_near() if large and target.metric_name == "euclidean" else source.scan()
             )
-        last = [self.all, self._few] if self._few else [self.all]
+        last: list[AnyRead] = [self.all, self._few] if self._few else [self.all]
         self.stages = list(self._index.stages) if self._index else []
         if reads_all or not self._index or self._index.may_need_scan:
             self.stages.append(last)

@@ -77,7 +77,7 @@ class HeldTable:
     def __init__(self, rows: HeldRows, target: Target) -> None:
         self._rows, self._members = (
             rows,
-            Members.by_id(target.source, target.among) if target.among else None,
+            Members.by_id(target.table, target.among) if target.among else None,
         )
         self.stages = self._members.stages if self._members else []
         self.may_need_scan = rows.index.has_bad_rows

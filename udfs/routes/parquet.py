@@ -14,7 +14,7 @@ from drop_sql.source import Batch
 from drop_sql.threads import parallel
 
 from ..runtime import quoting
-from ..runtime.job import Job, Read
+from ..runtime.job import AnyRead, Job
 from ..runtime.session import Statement
 from ..sources.databases import file_stamp
 from ..sources.members import Members
@@ -45,23 +45,23 @@ class ParquetIndex:
         if slot.contents and slot.contents.stamp != stamp:
             slot.contents = None
         self._held = held = slot.contents
-        self._all = target.source.scan()
-        self._members = Members.by_id(target.source, target.among) if target.among else None
+        self._all = target.table.scan()
+        self._members = Members.by_id(target.table, target.among) if target.among else None
         self.expects_to_serve = bool(held) or slot.is_due(stamp)
         self.may_need_scan = not held or held.rows.index.has_bad_rows
-        self.stages: list[list[Read]] = [[self._all]] * (self.expects_to_serve and not held)
+        self.stages: list[list[AnyRead]] = [[self._all]] * (self.expects_to_serve and not held)
         self.stages += self._members.stages if self._members and self.expects_to_serve else []
 
     @classmethod
     def offered(cls, statement: Statement, target: Target) -> "ParquetIndex | None":
         """None unless the source is local Parquet files that have not just been written."""
-        source, indexes = target.source, statement.session.state(Indexes)
+        source, indexes = target.table, statement.session.state(Indexes)
         path, *rest = source.relation.path
         if rest or not source.labels or not path.lower().endswith(".parquet") or "://" in path:
             return None
         if not (stamp := _stamp(statement, path)):
             return None
-        return cls(target, indexes.slot(target, True, source.labels), stamp)
+        return cls(target, target.slot(indexes, True, source.labels), stamp)
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """See `choice.IndexRoute`."""
@@ -108,7 +108,7 @@ class ParquetIndex:
         held = HeldFiles(
             self._stamp, HeldRows(index.adding(parallel(coded, range(len(batches)))), rows)
         )
-        if _stamp(job.statement, self._target.source.relation.path[0]) == self._stamp:
+        if _stamp(job.statement, self._target.table.relation.path[0]) == self._stamp:
             self._slot.contents = held
         return held
 

@@ -19,7 +19,7 @@ from drop_sql.search.points import Points
 from drop_sql.series import Series
 from drop_sql.source import Batch
 
-from ..runtime.job import Job, Read
+from ..runtime.job import AnyRead, Job
 from ..runtime.session import Statement
 from ..sources import databases
 from ..sources.members import Members
@@ -91,8 +91,8 @@ class TableIndex:
         self, target: Target, slot: Slot[Indexed], now: Sighting, exact: bool, fetched: int
     ):
         self._target, self._slot, self._now, self._exact = target, slot, now, exact
-        self._rows, self._kept = target.source.marked(), slot.contents
-        kept, size, table = self._kept, target.source.relation.size, target.source.relation.sql
+        self._rows, self._kept = target.table.marked(), slot.contents
+        kept, size, table = self._kept, target.table.relation.size, target.table.relation.sql
         self._census = self._sample = self._all = None
         self._holds = False  # the ids and keys are worth keeping, as nothing has changed
         self._extent = now.stored + (kept.gaps if kept else 0)  # the rowids given out so far
@@ -100,7 +100,7 @@ class TableIndex:
         self._current = kept is not None and tail is not None and tail <= kept.uncoded
         self.expects_to_serve = self._current or slot.is_due(now.epoch)
         if not self.expects_to_serve:
-            self.stages: list[list[Read]] = []
+            self.stages: list[list[AnyRead]] = []
             return
         if kept and self._current:
             # Holes never close within an epoch, so if their number is as known, so are they.
@@ -110,7 +110,7 @@ class TableIndex:
         elif kept and tail is None:
             self._census = marked(self._rows.rows)
         else:
-            self._sample, self._all = target.source.sample(DRAWS[0], 0), self._rows.scan()
+            self._sample, self._all = target.table.sample(DRAWS[0], 0), self._rows.scan()
         if kept and kept.index.held and exact and self._current and self._rows.labels:
             self._holds = tail == 0 and not self._census
         by_id = self._holds or target.excludes or target.without is not None
@@ -126,14 +126,14 @@ class TableIndex:
         cls, statement: Statement, target: Target, fetched: int
     ) -> "TableIndex | HeldTable | None":
         """None unless the source is a table whose epoch can be told."""
-        table, indexes = target.source.relation, statement.session.state(Indexes)
+        table, indexes = target.table.relation, statement.session.state(Indexes)
         if not (table.has_rowids and (now := epochs.sight(statement, table))):
             return None
-        if now.stored * target.record.model.d < target.source.sizes.large:
+        if now.stored * target.record.model.d < target.table.sizes.large:
             return None
         exact = target.entry not in indexes.inexact
         oid = databases.as_first_seen(statement, table.path[0]).oid
-        route = cls(target, indexes.slot(target, exact, oid), now, exact, fetched)
+        route = cls(target, target.slot(indexes, exact, oid), now, exact, fetched)
         return route._without_reads(statement) or route
 
     def _without_reads(self, statement: Statement) -> HeldTable | None:
@@ -161,7 +161,7 @@ class TableIndex:
         if self._current:
             return self._search(job, searches, self._followed(job))
         with self._slot.working() as mine:
-            source = self._target.source
+            source = self._target.table
             if not mine or source.series in epochs.generated(job.statement, source.relation):
                 return False
             view = self._recognised(job) if self._census else self._built(job)
@@ -202,8 +202,8 @@ class TableIndex:
             return None
         metric, indexes = self._target.metric(self._exact), job.statement.session.state(Indexes)
         sample, self._slot.contents = unchecked(metric, Batch.joined(batches))[0].x, None
-        rows = self._target.source.relation.size or self._now.stored
-        small = rows * sample[0].nbytes <= min(self._target.source.sizes.small, job.room // 3)
+        rows = self._target.table.relation.size or self._now.stored
+        small = rows * sample[0].nbytes <= min(self._target.table.sizes.small, job.room // 3)
         index = empty_index(metric, sample, holds_rows=small)
         if index is None or not indexes.make_room(self._slot, index.bytes_for(rows), job.room):
             return None

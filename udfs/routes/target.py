@@ -7,7 +7,7 @@ from typing import Any
 
 from drop_sql import arguments
 from drop_sql.catalog.names import LEFT_OUT, Entry
-from drop_sql.catalog.record import Record
+from drop_sql.catalog.record import Origin, Record
 from drop_sql.errors import BadArgument, BadSource
 from drop_sql.search.batches import Readers, points_of
 from drop_sql.search.goal import Goal, Rule, named_columns
@@ -16,7 +16,7 @@ from drop_sql.search.points import Points
 from drop_sql.source import Batch
 
 from ..runtime.binding import Call
-from ..runtime.job import Job, Read
+from ..runtime.job import AnyRead, Job
 from ..sources import among, keys
 from ..sources.among import Lists
 from ..sources.ids import IdType
@@ -25,6 +25,9 @@ from ..sources.sizes import ReadSizes
 from ..sources.source import SqlSource
 from ..sources.spill import Held
 from ..storage import reading
+from .cache import Indexes, Slot
+from .lazy import LazyWindows
+from .windows import WindowRead, WindowSource
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Target:
 
     entry: Entry
     record: Record
-    source: SqlSource
+    source: SqlSource | WindowSource
     others: list[Relation]  # that the call names too, such as its queries
     metric_name: str
     rules: tuple[Rule, ...]  # one for each of the source's keys
@@ -67,29 +70,61 @@ class Target:
         asked = [f"(SELECT _{parameter} FROM _drop_arguments)" for parameter in takes]
         (relation, *rest), found = look_up(call, names, asked)
         types, origin = dict(zip(takes, found)), record.origin
-        if not (needs_ids or relation.find(origin.id_column or "")):
-            origin = replace(origin, id_column=None)
-        series, id = relation.as_fitted(origin)
-        if id is None and needs_ids:  # rowids move, and only tables have them
-            raise BadSource(
-                f"'{relation.label}' has no id column; refit with id := 'column', or add one: "
-                f"CREATE TABLE with_ids AS SELECT row_number() OVER () AS id, * FROM {relation.sql}"
-            )
+        if source == LEFT_OUT and origin.group_column and origin.group_value is not None:
+            relation = relation.group(origin.group_column, origin.group_value)
         given = {name: value for name, value in (filters or {}).items() if value != LEFT_OUT}
-        rules, own_keys, query_keys = [], [], []
-        for rule, column in named_columns(given):
-            sides = [relation] if rule is Rule.ONE_PER else [relation, *rest]
-            own, *other = keys.comparable(call, rule.name.lower(), column, sides)
-            rules.append(rule)
-            own_keys.append(own)
-            query_keys.append(next(iter(other), "NULL::BIGINT"))
-        sizes, steps = call.statement.session.state(ReadSizes), record.model.preparation
-        rows = SqlSource(relation, series, id, sizes, steps, ordered, keys=tuple(own_keys))
+        named, sizes = list(named_columns(given)), call.statement.session.state(ReadSizes)
+        rules = tuple(rule for rule, _ in named)
+        query_keys: tuple[str, ...] = ()
+        rows: SqlSource | WindowSource
+        if origin.value_columns:
+            rows = WindowSource.of_model(call.function, relation, entry, record, sizes, rules)
+            rows.require_filters(named)
+        else:
+            series, id = _columns(relation, origin, needs_ids)
+            own_keys, query_keys = keys.of_filters(call, named, relation, rest)
+            rows = SqlSource(
+                relation, series, id, sizes, record.model.preparation, ordered, keys=own_keys
+            )
         listed = among.element_types(types.get("among"), types.get("without"))
         excludes = types.get("exclude", among.NULL) != among.NULL
-        return cls(
-            entry, record, rows, rest, name, tuple(rules), tuple(query_keys), *listed, excludes
-        )
+        return cls(entry, record, rows, rest, name, rules, query_keys, *listed, excludes)
+
+    @property
+    def table(self) -> SqlSource:
+        """The source, where it is known not to be a recording."""
+        assert isinstance(self.source, SqlSource)
+        return self.source
+
+    def queries(self, call: Call, id: object, series: object) -> SqlSource | WindowSource:
+        """The first of the `others`, as the queries of a join, with these columns unless None."""
+        relation, rows = self.others[0], self.source
+        if isinstance(rows, SqlSource):
+            id, series = (
+                (rows.id if id is None else id),
+                (rows.series if series is None else series),
+            )
+            keys = self.query_keys
+        elif series is None and rows.is_like(relation):
+            return rows.beside(
+                WindowSource.of_model(
+                    call.function, relation, self.entry, self.record, rows.sizes, self.rules
+                )
+            )
+        else:
+            id, keys = (
+                relation.id_column(None) or "id" if id is None else id,
+                rows.keys_of(relation),
+            )
+        columns = relation.series_column(series, "query_series"), relation.column("query_id", id)
+        return SqlSource(relation, *columns, rows.sizes, keys=keys)
+
+    def slot(self, indexes: Indexes, exact: bool, *source: object) -> Slot:
+        """The place for the source's index. Models that prepare its series alike share one."""
+        model, rows = self.record.model, self.table
+        points = model.preparation if exact and model.preparation.column_mean is None else model
+        key = (*source, rows.relation.path, rows.series, self.metric_name, exact, points)
+        return indexes.slot(self.entry, key)
 
     @property
     def subject(self) -> str:
@@ -107,23 +142,50 @@ class Target:
 
     def goal(self, k: object, exclude: object) -> Goal:
         """What to look for, from the arguments `k` and `exclude`."""
-        goal = Goal.checked(k, exclude, self.rules)
-        if exclude is not None and not self.source.ids.is_whole:
+        return Goal.checked(k, self.exclude(exclude), self.rules)
+
+    def within(self, exclude: object) -> Goal:
+        """The same for all rows within a radius."""
+        return Goal.within(self.exclude(exclude), self.rules)
+
+    def exclude(self, given: object) -> object:
+        """The argument `exclude` or, for a recording, its default."""
+        if isinstance(self.source, WindowSource):
+            return self.source.zone if given is None else given
+        if given is not None and not self.source.ids.is_whole:
             raise BadArgument(
                 f"exclude counts ids, so they must be whole numbers within BIGINT, "
                 f"not {self.source.ids.name}; number the rows in time order"
             )
-        return goal
+        return given
 
     def points(
         self, metric: Metric, batch: Batch, query: bool = False, readers: Readers | None = None
     ) -> Points:
         """See `points_of`."""
+        if query and isinstance(self.source, WindowSource):
+            self.source.require_length(batch.series, self.record)
         return points_of(metric, batch, self.subject, query, readers)
 
     def hold(
-        self, job: Job, read: Read, metric: Metric, among: int | None = None, **how: Any
-    ) -> Held:
+        self, job: Job, read: AnyRead, metric: Metric, among: int | None = None, **how: Any
+    ) -> Held | LazyWindows:
         """Make a read, of the list numbered `among` if it takes one, and keep its `points`."""
         ids = None if among is None else job.statement.state(Lists).keys([among])
-        return Held(job, read, partial(self.points, metric, **how), keys=ids)
+        points = partial(self.points, metric, **how)
+        if isinstance(read, WindowRead):
+            return LazyWindows(job, read, metric, points, ids)
+        return Held(job, read, points, keys=ids)
+
+
+def _columns(relation: Relation, origin: Origin, needs_ids: bool) -> tuple[str, str | None]:
+    """The relation's series and id columns."""
+    if not (needs_ids or relation.find(origin.id_column or "")):
+        origin = replace(origin, id_column=None)
+    series, id = relation.as_fitted(origin)
+    if id is None and needs_ids:  # rowids move, and only tables have them
+        raise BadSource(
+            f"'{relation.label}' has no id column; refit with id := 'column', or add one: "
+            f"CREATE TABLE with_ids AS SELECT row_number() OVER () AS id, * FROM {relation.sql}"
+        )
+    return series, id

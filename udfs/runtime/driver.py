@@ -10,7 +10,7 @@ import json
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,7 @@ from drop_sql.threads import CORES
 
 from . import interrupts, quoting
 from .binding import Call
-from .job import Gate, Job, Read
+from .job import AnyRead, Derived, Gate, Job, Read
 from .session import Statement
 from .udf import Udf, as_lists, blaming, rows_type
 
@@ -36,11 +36,21 @@ class Plan:
     """All that the driver needs to know of one call."""
 
     work: Callable[[Job], pa.Table]
-    stages: Sequence[Sequence[Read]]  # the job may ask for one read of each, in this order
+    stages: Sequence[Sequence[AnyRead]]  # the job may ask for one read of each, in this order
     result: Udf  # see `results`
     options: Mapping[str, str]  # SQL for each value that the job finds in its `options`
     arguments: str = "(SELECT 1)"  # the relation that this SQL reads, with a row for each caller
     query: str = "NULL"  # SQL for each caller's series
+
+    @cached_property
+    def reads(self) -> list[Sequence[Read]]:
+        """The stages as SQL makes them: a derived read stands for its own, which come only once."""
+        found: dict[tuple[Read, ...], None] = {}
+        for stage in self.stages:
+            for read in stage:
+                found |= dict.fromkeys(map(tuple, read.stages if isinstance(read, Derived) else []))
+            found[tuple(read for read in stage if isinstance(read, Read))] = None
+        return list(filter(None, found))
 
 
 @dataclass(eq=False)
@@ -64,7 +74,7 @@ class _Run:
     def started(self, stage: int) -> Job:
         """The job, which is started or told that the reads before `stage` are done."""
         assert self.job
-        job, later = self.job, [read for reads in self.plan.stages[stage:] for read in reads]
+        job, later = self.job, [read for reads in self.plan.reads[stage:] for read in reads]
         with self.statement.lock, job.changed:
             if job.thread is None:
                 self.busy = True
@@ -97,7 +107,7 @@ def drive(call: Call, plan: Plan) -> str:
         f"(SELECT 0::BIGINT UNION ALL SELECT {lease} FROM _drop_lease WHERE n = 0)"
     ]
     slots = f"SELECT {submit} AS slot FROM {_after(plan.arguments, '_drop_lease WHERE n < 0')}"
-    for stage, reads in enumerate(plan.stages):
+    for stage, reads in enumerate(plan.reads):
         name, poll = f"_drop_{stage}", _POLL.call(statement, number, stage, "slot")
         ctes.append(
             f"{name}(slot, read) AS MATERIALIZED (SELECT slot, {WAIT} FROM ({slots}) "
@@ -180,7 +190,7 @@ def _poll(statement: Statement, plans: pa.Array, stages: pa.Array, slots: pa.Arr
     run, stage, first = _run(statement, plans), stages[0].as_py(), slots.to_numpy() == 0
     wanted = NO_READ
     if first.any():
-        job, reads = run.started(stage), run.plan.stages[stage]
+        job, reads = run.started(stage), run.plan.reads[stage]
         with blaming(run.function):
             if not job.poll(lambda: job.request or job.piece):
                 wanted = WAIT
@@ -240,7 +250,7 @@ def _take(statement: Statement, plans: pa.Array, slots: pa.Array) -> pa.Array:
                 raise BadArgument(COPIED)
             return again
         run.early = None
-    job = run.started(len(run.plan.stages))
+    job = run.started(len(run.plan.reads))
     with blaming(run.function):
         job.poll(lambda: job.piece or job.request)
     if job.request and not job.piece:

@@ -7,7 +7,7 @@ read, feeds it the rows, and in the end takes its results.
 
 import atexit
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +41,17 @@ class Read:
     """A SELECT of `position, id, series, misfit, label` with no rows unless its gate opens."""
 
     sql: Callable[[Gate], str]
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """A read that the job makes itself, from those in `stages`. `run` gets a sink and the keys."""
+
+    stages: Sequence[Sequence[Read]]
+    run: Callable[["Job", Sink, pa.Array], None]
+
+
+AnyRead = Read | Derived
 
 
 @dataclass
@@ -78,6 +89,7 @@ class Job:
     queries: list[Series] = field(default_factory=list)  # in batches, a series for each slot
     request: Request | None = None
     piece: Piece | None = None
+    kept: dict[object, Any] = field(default_factory=dict)  # by its sources, until the work ends
 
     def __post_init__(self) -> None:
         self.progress, self.changed = Progress(self.function), threading.Condition()
@@ -102,9 +114,12 @@ class Job:
             )
         return self.options[0]
 
-    def read(self, read: Read, sink: Sink, **details: Any) -> None:
+    def read(self, read: AnyRead, sink: Sink, **details: Any) -> None:
         """Have the statement feed `sink` all the rows of `read`. `details` are a `Request`'s."""
         self.progress.done = None
+        if isinstance(read, Derived):
+            read.run(self, sink, details.get("keys"))
+            return
         with self.changed:
             self.request = request = Request(read, sink, **details)
             self.changed.notify_all()
@@ -151,6 +166,7 @@ class Job:
                     self.changed.notify_all()
             finally:
                 self.progress.clear(for_good=True)
+                self.kept.clear()
                 _alive.discard(self)
 
         self.thread = threading.Thread(target=run, name=self.function, daemon=True)

@@ -1,14 +1,16 @@
 """Ids of any type on their way through Python, which only has to sort them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from ..runtime import quoting
 
-# The type in which ids come back from Python.
-ID = "STRUCT(number BIGINT, text VARCHAR)"
+# The type in which ids come back from Python. For a window it is its `per`, and its two times.
+ID = "STRUCT(number BIGINT, text VARCHAR, start BIGINT, stop BIGINT)"
 
 _COLLATIONS = {"nocase": "lower", "noaccent": "strip_accents", "nfc": "nfc_normalize"}
 
@@ -54,12 +56,13 @@ class IdType:
         return f"({text})::{self.name}"
 
 
-def id_column(ids: pa.Array) -> pa.Array:
+def id_column(ids: pa.Array, times: Iterable[np.ndarray] | None = None) -> pa.Array:
     """Ids as they were sent, in the type `ID`."""
     whole = pa.types.is_integer(ids.type)
     number = ids if whole else pa.nulls(len(ids), pa.int64())
     text = pa.nulls(len(ids), pa.string()) if whole else ids.cast(pa.string())
-    return pa.StructArray.from_arrays([number, text], ["number", "text"])
+    ends = [pa.nulls(len(ids), pa.int64())] * 2 if times is None else times
+    return pa.StructArray.from_arrays([number, text, *ends], ["number", "text", "start", "stop"])
 
 
 def collated(id: str, collation: str | None) -> str:

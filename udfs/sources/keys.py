@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import duckdb
 
 from drop_sql.errors import BadSource, shown
+from drop_sql.search.goal import Rule
 
 from ..runtime import quoting
 from ..runtime.binding import Call
@@ -13,7 +14,20 @@ from .ids import IdType, collated
 from .relations import Relation
 
 
-def comparable(call: Call, parameter: str, column: str, sides: Sequence[Relation]) -> list[str]:
+def of_filters(
+    call: Call, named: Sequence[tuple[Rule, str]], source: Relation, queries: Sequence[Relation]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """SQL for the keys of the source, and for those of the queries, if there are any."""
+    own, asked = [], []
+    for rule, column in named:
+        sides = [source] if rule is Rule.ONE_PER else [source, *queries]
+        first, *other = _comparable(call, rule.name.lower(), column, sides)
+        own.append(first)
+        asked.append(next(iter(other), "NULL::BIGINT"))
+    return tuple(own), tuple(asked)
+
+
+def _comparable(call: Call, parameter: str, column: str, sides: Sequence[Relation]) -> list[str]:
     """For each relation `_t`, SQL for a value that compares across them as the column does."""
     names = [side.column(parameter, column) for side in sides]
     types = [side.columns[name] for side, name in zip(sides, names)]

@@ -2,28 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import pyarrow as pa
 
 from drop_sql.source import Batch
 
-from ..runtime.job import Job, Read
+from ..runtime.job import AnyRead, Job
 from .among import Lists
 from .ids import IdType
 from .source import SqlSource
+
+
+class HasMembers(Protocol):
+    """What `Members` needs of a source."""
+
+    def lists_are_ids(self, element: IdType) -> bool:
+        """See `SqlSource.lists_are_ids`."""
+
+    def members(self, element: IdType, rowids: bool) -> AnyRead:
+        """See `SqlSource.members`."""
 
 
 @dataclass(frozen=True)
 class Members:
     """Gives the rows' ids as they are sent, or else their rowids."""
 
-    read: Read | None
+    read: AnyRead | None
 
     @classmethod
-    def by_id(cls, source: SqlSource, element: IdType) -> "Members":
-        """Unless both are whole numbers, only DuckDB knows which ids equal those in a list."""
-        plain = element.is_whole and source.ids.is_whole
-        return cls(None if plain else source.members(element, rowids=False))
+    def by_id(cls, source: HasMembers, element: IdType) -> "Members":
+        """For any source."""
+        return cls(None if source.lists_are_ids(element) else source.members(element, rowids=False))
 
     @classmethod
     def by_rowid(cls, source: SqlSource, element: IdType) -> "Members":
@@ -31,7 +41,7 @@ class Members:
         return cls(source.members(element, rowids=True))
 
     @property
-    def stages(self) -> list[list[Read]]:
+    def stages(self) -> list[list[AnyRead]]:
         """What a plan must offer."""
         return [[self.read]] if self.read else []
 

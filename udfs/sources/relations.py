@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from drop_sql import arguments
-from drop_sql.catalog.columns import Columns
+from drop_sql.catalog.columns import AS_FITTED, Columns
 from drop_sql.catalog.names import LEFT_OUT, Entry, folded
 from drop_sql.catalog.record import Origin
 from drop_sql.errors import BadSource, shown
@@ -40,12 +40,31 @@ class Relation(Columns):
     size: int | None = None  # its rows, where the catalog knows without a scan
     collations: dict[str, str] | None = None  # by column; unknown for a CTE
     is_cte: bool = False
+    subquery: str | None = None  # for only some of its rows
 
     @property
     def sql(self) -> str:
         """A name that no CTE can capture, unless it is one. Python's variables ignore a schema."""
         is_variable = _is_bare(self.path) and not self.is_cte
-        return quoting.name(*["main"] * is_variable, *self.path)
+        return self.subquery or quoting.name(*["main"] * is_variable, *self.path)
+
+    def narrowed(self, clauses: str) -> "Relation":
+        """The rows of `_all` that are left by some more of a query, such as a WHERE."""
+        rowid = ", _all.rowid" * (self.has_rowids and not self.subquery)
+        return replace(
+            self, size=None, subquery=f"(SELECT _all.*{rowid} FROM {self.sql} AS _all{clauses})"
+        )
+
+    def group(self, column: str, value: str) -> "Relation":
+        """The rows whose column has the value that is written so. Text is compared exactly."""
+        name, text = (
+            quoting.name(column := self.column("group_by", column, AS_FITTED)),
+            quoting.literal(value),
+        )
+        # The text of a TIMESTAMPTZ depends on the session's time zone.
+        if self.columns[column] == "TIMESTAMP WITH TIME ZONE":
+            return self.narrowed(f" WHERE {name} = {text}")
+        return self.narrowed(f" WHERE encode({name}::VARCHAR) = encode({text})")
 
     def no_series(self) -> BadSource:
         """The error, with the view that would make series of its columns."""

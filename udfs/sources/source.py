@@ -11,11 +11,11 @@ from drop_sql.preparation import Preparation
 
 from ..runtime import quoting
 from ..runtime.driver import job_of
-from ..runtime.job import Gate, Read
+from ..runtime.job import Gate, Job, Read
 from ..runtime.session import Statement
 from ..runtime.udf import Udf
 from . import among
-from .ids import ID, IdType
+from .ids import ID, IdType, id_column
 from .relations import Relation
 from .sizes import ReadSizes
 
@@ -36,6 +36,7 @@ class SqlSource:
     preparation: Preparation | None = None  # that the series will go through, if it is known
     ordered: bool = True  # positions matter; numbering a view's rows keeps it to one thread
     label: str | None = None  # the column of classes
+    grouped: bool = False  # send that as text, and not as a key to sort by
     marks: bool = False
     keys: tuple[str, ...] = ()  # SQL over `_t` for what filters compare; it is sent with the ids
 
@@ -82,6 +83,18 @@ class SqlSource:
     def restored(self, id: str) -> str:
         """SQL for a result's `ID` column, back in the type of this source's ids."""
         return self.ids.restored(id, self.rows)
+
+    def details(self, id: str, prefix: str = "") -> str:
+        """More columns for a result, each after a comma, that tell of the row with this `ID`."""
+        return ""
+
+    def returned(self, job: Job, ids: pa.Array) -> pa.Array:
+        """The `ID`s of the rows that Python knows by these ids."""
+        return id_column(ids)
+
+    def lists_are_ids(self, element: IdType) -> bool:
+        """Whether Python can compare ids with such a list. Otherwise only DuckDB knows how."""
+        return element.is_whole and self.ids.is_whole
 
     def sent(self, id: bool = True) -> str:
         """SQL for a row's id or, if there are keys, a struct of that and them. See `unpacked`."""
@@ -169,12 +182,16 @@ class SqlSource:
             lambda gate: f"SELECT {columns} FROM {self._among(element, gate)} GROUP BY _list"
         )
 
+    def of_ids(self, ranked: str) -> Read:
+        """The rows whose ids are a `_key` of `ranked`, each with its `_rank` as position."""
+        joined = f"{self.rows} JOIN {ranked} ON _id = _key"
+        rows = f"(SELECT _rank AS _position, _id, _series FROM {joined})"
+        return Read(lambda gate: self.select(f"{rows}, {gate.rows} WHERE _open"))
+
     def _among(self, element: IdType, gate: Gate) -> str:
         id, wanted = among.comparison("_key.id", element, self.ids, self.rows)
-        keys = f"SELECT unnest({_LISTS.call(gate.statement, gate.plan, '_open')}) AS _key"
         pairs = (
-            f"SELECT DISTINCT _key.list AS _list, {wanted} AS _wanted "
-            f"FROM ({keys} FROM {gate.rows} WHERE _open)"
+            f"SELECT DISTINCT _key.list AS _list, {wanted} AS _wanted FROM ({listed_keys(gate)})"
         )
         return f"{self.rows} JOIN ({pairs}) ON {id} = _wanted"
 
@@ -186,6 +203,7 @@ class SqlSource:
             rows = f"(FROM {rows} ORDER BY _position ASC OFFSET 0)"
         if self.label:
             label = "if(_label IS NULL, NULL, hex(create_sort_key(_label, 'ASC NULLS LAST')))"
+            label = "_label::VARCHAR" if self.grouped else label
         label = MARK if self.marks else label
         values, misfit = self._values()
         return (
@@ -201,6 +219,12 @@ class SqlSource:
             return f"_series::{element}{shape}", "NULL"
         misfit = f"CASE WHEN len(_series) <> {steps.d} THEN _series::{element}[] END"
         return f"try_cast(_series AS {element}[{steps.d}])", misfit
+
+
+def listed_keys(gate: Gate) -> str:
+    """A query for the request's `Lists.keys`, each as `_key`."""
+    keys = _LISTS.call(gate.statement, gate.plan, "_open")
+    return f"SELECT unnest({keys}) AS _key FROM {gate.rows} WHERE _open"
 
 
 def _keys(statement: Statement, plans: pa.Array, _open: pa.Array) -> pa.Array:

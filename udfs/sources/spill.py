@@ -18,14 +18,14 @@ from drop_sql.search.points import Points
 from drop_sql.series import Series, single
 from drop_sql.source import Batch
 
-from ..runtime.job import Job, Read
+from ..runtime.job import AnyRead, Job
 from ..runtime.session import BEGIN_READING
 
 
 class Held(Sequence[Points]):
     """Points in parts: one, in the source's order, if they fit in memory. Close it after use."""
 
-    def __init__(self, job: Job, read: Read, points: Callable[[Batch], Points], **details: Any):
+    def __init__(self, job: Job, read: AnyRead, points: Callable[[Batch], Points], **details: Any):
         """Make the read, and keep the `points` of each batch."""
         self._job, self._lock = job, threading.Lock()
         self._waiting: list[tuple[int, Points]] = []  # each with its first position

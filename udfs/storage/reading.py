@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 import duckdb
+import pyarrow as pa
 
-from drop_sql.catalog.names import Catalog, Entry, folded, in_order, versions
+from drop_sql.catalog.names import Catalog, Entry, folded, in_order
 from drop_sql.catalog.record import Record, require_format
 from drop_sql.errors import DamagedModel, NoModel
 
@@ -14,15 +15,19 @@ from ..runtime import quoting
 from ..runtime.session import Statement
 from ..sources import databases
 
+ONE_BY_ONE = 16  # models that a statement reads singly
 ADVICE = {
     "advice": "fit one with CALL drop_fit(…) or con.execute, as con.sql('SELECT …') is lazy",
     "restore": "bring it back with CALL drop_restore({})",
 }
 # A row for each version in each table, in format 2 and in format 1, whose `deleted` held numbers.
 _LISTINGS = (
-    """SELECT 'models', {1}, format, model, version, k, d, resample, channels FROM {0}.models
-    UNION ALL SELECT 'deleted', 0, 1, model, version, k, d, resample, channels FROM {0}.deleted
-    UNION ALL SELECT 'issued', 0, 1, model, version, k, NULL, NULL, NULL FROM {0}.issued""",
+    """SELECT 'models', hash({1}, step, every, max_gap, time_column, group_column),
+    format, model, version, k, d, resample, channels, group_value
+    FROM {0}.models
+    UNION ALL SELECT 'deleted', 0, 1, model, version, k, d, resample, channels, group_value
+    FROM {0}.deleted
+    UNION ALL SELECT 'issued', 0, 1, model, version, k, NULL, NULL, NULL, NULL FROM {0}.issued""",
     """SELECT 'models', {1}, format, model, version, k, d, resample FROM {0}.models
     UNION ALL SELECT 'issued', 0, 1, model, version, NULL, NULL, NULL FROM {0}.deleted""",
 )
@@ -75,6 +80,14 @@ class _Seen(dict[str, Snapshot]):
     """The snapshots that a statement goes by."""
 
 
+@dataclass
+class _Read:
+    """The stored rows that a statement has read, and not yet used."""
+
+    count: int = 0
+    rows: dict[tuple[object, ...], tuple[pa.Table, int]] = field(default_factory=dict)
+
+
 def table(database: str, name: str = "models") -> str:
     """The full name of one of our tables."""
     return quoting.name(database, "drop_sql", name)
@@ -100,7 +113,7 @@ def latest(statement: Statement, name: str) -> Snapshot:
         }
     entries = in_order({*found["models"], *unstored.records} - unstored.deleted)
     deleted = in_order([*found["deleted"], *unstored.deleted])
-    issued = {(folded(e.name), e.version): e for e in (*found["issued"], *deleted, *entries)}
+    issued = {(e.name, e.version): e for e in (*found["issued"], *deleted, *entries)}
     catalog = Catalog(entries, deleted, in_order(issued.values()), **ADVICE)
     fresh = Snapshot(database, stamp, catalog, current, records, unstored, marks)
     store.snapshots[name] = fresh
@@ -134,11 +147,7 @@ def load(statement: Statement, entry: Entry, held: Snapshot | None = None) -> Re
     """A version's whole row, as of the statement's snapshot or of the one that is `held`."""
     records = (held or snapshot(statement, entry.database)).records
     if entry not in records:
-        with statement.cursor() as cursor:
-            rows = cursor.sql(
-                f"FROM {table(entry.database)} WHERE {row_of(entry)}"
-            ).to_arrow_table()
-        if not len(rows):
+        if not len(rows := _row(statement, entry)):
             raise NoModel(f"'{entry.ref}' was deleted during this statement; run it again")
         record = Record.from_arrow(rows, f"model '{entry.ref}'")
         shared = statement.session.state(Store).records
@@ -147,6 +156,21 @@ def load(statement: Statement, entry: Entry, held: Snapshot | None = None) -> Re
             known = shared[entry] = record
         records[entry] = known
     return records[entry]
+
+
+def _row(statement: Statement, entry: Entry) -> pa.Table:
+    """Each query goes through the whole table, so a statement that wants many rows reads all."""
+    read = statement.state(_Read)
+    with statement.lock:
+        read.count += 1
+        if (entry.database, entry.name, entry.version) not in read.rows:
+            where = row_of(entry) if read.count <= ONE_BY_ONE else "true"
+            with statement.cursor() as cursor:
+                rows = cursor.sql(f"FROM {table(entry.database)} WHERE {where}").to_arrow_table()
+            keys = zip(rows["model"].to_pylist(), rows["version"].to_pylist())
+            read.rows |= {(entry.database, *key): (rows, at) for at, key in enumerate(keys)}
+        rows, at = read.rows.pop((entry.database, entry.name, entry.version), (pa.table({}), 0))
+    return rows.slice(at, 1)
 
 
 def find(statement: Statement, ref: object) -> tuple[Entry, Record]:
@@ -158,9 +182,7 @@ def find(statement: Statement, ref: object) -> tuple[Entry, Record]:
 def newest(statement: Statement, held: Snapshot, name: str) -> Record | None:
     """The last version of this name. None also for a damaged one, which a refit may follow."""
     try:
-        return next(
-            (load(statement, e, held) for e in versions(held.catalog.entries, name)[::-1]), None
-        )
+        return next((load(statement, e, held) for e in held.catalog.versions(name)[::-1]), None)
     except DamagedModel:
         return None
 
@@ -194,6 +216,6 @@ def _list(statement: Statement, name: str) -> tuple[dict[str, list[Entry]], dict
         found[which].append(entry := Entry(name, model, version, *rest))
         if which == "models":
             marks[entry] = mark
-    if len({(folded(e.name), e.version) for e in found["models"]}) < len(found["models"]):
+    if len({(e.key, e.version) for e in found["models"]}) < len(found["models"]):
         raise damaged
     return found, marks, listing is _LISTINGS[0]

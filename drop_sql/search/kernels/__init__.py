@@ -7,7 +7,7 @@ imported until a search first asks for a kernel, such as `kernels.sweep`.
 from importlib import import_module
 from typing import Any
 
-_MODULES = ("simd", "coding", "selecting", "sweeping", "measuring")
+_MODULES = ("simd", "coding", "selecting", "sweeping", "measuring", "matching")
 
 
 def load() -> None:

@@ -162,24 +162,24 @@ def sweep(
                         continue
                     for member in range(min(TEAM, count - first)):
                         query, mask = crowd[first + member], masks[member]
-                        radius = best.radius[query]
                         while mask:
                             lane = lowest_bit(mask)
                             mask &= mask - np.uint64(1)
-                            slot = panel * PANEL + lane
-                            position = positions[min(slot, len(positions) - 1)]
-                            if tiles[panel, ERROR, lane] < 0 or not allows(sieve, query, position):
+                            slot, total = panel * PANEL + lane, np.float64(sums[member, lane])
+                            error, radius = tiles[panel, ERROR, lane], best.radius[query]
+                            # A row before it may have lowered the threshold.
+                            far = total + asked[query, ERROR] * error > asked[query, THRESHOLD]
+                            if far or error < 0 or not allows(sieve, query, positions[slot]):
                                 continue
-                            total = np.float64(sums[member, lane])
                             low, high = _bounds(
                                 kind, tiles, panel, lane, asked, scales, query, total
                             )
-                            if offer(best, sieve, query, position, low, high):
+                            if offer(best, sieve, query, positions[slot], low, high):
                                 hits.query[held], hits.slot[held] = query, slot
                                 hits.low[held], hits.high[held] = low, high
                                 held += 1
-                        if best.radius[query] < radius:
-                            _aim(kind, asked, scales, query, best.radius[query])
+                            if best.radius[query] < radius:
+                                _aim(kind, asked, scales, query, best.radius[query])
     return stop, held
 
 

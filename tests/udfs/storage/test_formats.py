@@ -117,7 +117,7 @@ def test_format_2_opens(con):
         rows(con, "SELECT drop_project([1, NULL, 3], 't')")
 
 
-def test_a_kind_of_model_that_format_2_has_room_for_is_not_misread(waves):
+def test_a_model_that_was_edited_into_another_kind_is_not_misread(waves):
     waves.execute("UPDATE drop_sql.models SET group_column = 'g', group_value = '1'")
-    with refused("a later release made; upgrade"):
+    with refused("was edited or damaged"):
         rows(waves, "FROM drop_knn_join('t')")

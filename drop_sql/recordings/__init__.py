@@ -1,0 +1,1 @@
+"""Recordings in memory: their sliding windows, which are never stored, and matching patterns."""
