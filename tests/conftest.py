@@ -1,4 +1,5 @@
 import gc
+import importlib
 import os
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from drop_sql.search import kernels
 def pytest_sessionstart():
     """Compile once, before the workers start, and not in the middle of a test."""
     kernels.load()
+    importlib.import_module("drop_sql.search.kernels.matching")
 
 
 def pytest_collection_finish():

@@ -54,7 +54,7 @@ class _Clock:
         if self.type.startswith(("DATE", "TIMESTAMP")):
             dates = extras.require("matplotlib.dates", "plot")
             axes.xaxis.set_major_locator(
-                locator := dates.AutoDateLocator(minticks=2, maxticks=ticks)
+                locator := dates.AutoDateLocator(minticks=2, maxticks=max(ticks, 6))
             )
             axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
         else:
@@ -138,7 +138,7 @@ def recording(
             )
             axes.spines[["top", "right"]].set_visible(False)
             axes.tick_params(labelsize="x-small")
-            label(axes, f"{mark.rank}, at {mark.distance:.3g}", "", "")
+            label(axes, f"{mark.rank}, at {float(f'{mark.distance:.3g}'):,g}", "", "")
     return figure
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pyarrow as pa
 
-from ..search import kernels
 from ..search.filters import allows, sieve_of
 from ..search.kernels.records import Hits
 from ..search.metric import Metric
@@ -17,6 +17,7 @@ BLOCK = 1_024  # the fewest first samples in a block of windows
 SEGMENTS = 16
 PIECE = 2**19  # samples that a thread takes at a time
 MEASURED = 2**20  # numbers in the windows that are made at a time
+_NO_KEYS = Points.bare(pa.nulls(0))
 
 
 def can_match(metric: Metric) -> bool:
@@ -39,7 +40,8 @@ def match(
     for number, part in windows.in_parts():
         blocks = _blocks(windows.spans(number, part, whole=True), -(-size // windows.step))
         blocks = np.column_stack([windows.starts(blocks[:, 0]) - windows.cuts[number], blocks])
-        values = windows.part(number).values
+        # In any other order, a filter or `one_per` could keep the radius wide for a long time.
+        values, blocks = windows.part(number).values, np.random.default_rng(0).permutation(blocks)
 
         def search(piece: slice, values: np.ndarray = values, blocks: np.ndarray = blocks) -> None:
             for hits in _hits(scan, windows, values, blocks[piece], size):
@@ -60,6 +62,8 @@ def _hits(
     scan: Scan, windows: Windows, values: np.ndarray, blocks: np.ndarray, size: int
 ) -> Iterator[Hits]:
     """In batches, between which the caller may lower the radii. A hit's slot is its window."""
+    from ..search.kernels.matching import match  # with Numba
+
     channels, length = len(values), windows.length
     patterns, z = (
         scan.x.reshape(len(scan.x), channels, length),
@@ -81,7 +85,7 @@ def _hits(
             scan.nearest.radius.copy(),
             hits,
         )
-        done, held = kernels.match(values, blocks, *given, *scratch)
+        done, held = match(values, blocks, *given, *scratch)
         blocks = blocks[done:]
         if held:
             yield hits.take(slice(held))
@@ -94,19 +98,18 @@ def _settle(
     points: Callable[[np.ndarray], Points],
 ) -> None:
     """Measure the hits that pass the filters. Neighbours are alike, so local minima go first."""
-    if scan.goal.rules or scan.queries.without is not None:
-        sieve = sieve_of(scan.goal, scan.queries, outline(hits.slot))
-        hits = hits.take(np.flatnonzero(allows(sieve, hits.query, np.arange(len(hits.slot)))))
+    rows = outline(hits.slot) if scan.goal.rules or scan.queries.without is not None else None
+    left = np.arange(len(hits.slot))
+    if rows is not None:
+        left = left[allows(sieve_of(scan.goal, scan.queries, rows), hits.query, left)]
     low = np.concatenate([[np.inf], hits.low, [np.inf]])
     least = (hits.low <= low[:-2]) & (hits.low < low[2:])
-    for which in (np.flatnonzero(least), np.flatnonzero(~least)):
-        which = which[hits.low[which] <= scan.nearest.radius[hits.query[which]]]
-        which = which[np.argsort(hits.low[which])]
-        for part in spans(len(which), MEASURED // scan.metric.d):
-            some = hits.take(which[part])
-            some = some.take(np.flatnonzero(some.low <= scan.nearest.radius[some.query]))
-            if len(some.slot):
-                made, row = np.unique(some.slot, return_inverse=True)
-                scan.measure(points(made), some.query, row)
-                if scan.goal.k:
-                    scan.nearest.trim()
+    left = left[np.lexsort((hits.low[left], ~least[left]))]
+    size = min(max(int(np.count_nonzero(least)), 1), 64 * len(scan.x))
+    while len(left):
+        reach = scan.nearest.reach(hits.query[left], _NO_KEYS if rows is None else rows.take(left))
+        some, left = np.split(left[hits.low[left] <= reach], [size])
+        if len(some):
+            made, row = np.unique(hits.slot[some], return_inverse=True)
+            scan.measure(points(made), hits.query[some], row)
+        size = max(MEASURED // scan.metric.d, 1)

@@ -126,7 +126,7 @@ def _without_surplus_duplicates(
 ) -> np.ndarray:
     """The rows to keep. Those with equal series and `keys` tie, so only their lowest ids matter."""
     zones = [key for rule, key in zip(goal.rules, points.keys) if rule is Rule.APART]
-    need = goal.depth + goal.rules.count(Rule.OTHER) + len(zones) * (2 * goal.zone + 1)
+    need = goal.depth + goal.rules.count(Rule.OTHER) + len(zones) * (2 * (goal.zone or 0) + 1)
     enough, place = need + 8, np.arange(len(points))  # a few too many cost less than finding them
     # Duplicates have equal codes, and few other rows agree on the sum of these numbers.
     marks = codes[:, [STEP, SIZE]].sum(axis=1, dtype=np.float64)

@@ -30,7 +30,7 @@ def sieve_of(goal: Goal, queries: Points, rows: Points, live: np.ndarray | None 
     if live is not None:
         sieve = sieve._replace(live=np.array(live if len(live) else [False]))
     tested = [(n, rule) for n, rule in enumerate(goal.rules) if rule is not Rule.ONE_PER]
-    if tests := [_test(rule, queries.keys[n], rows.keys[n], goal.zone) for n, rule in tested]:
+    if tests := [_test(rule, queries.keys[n], rows.keys[n], goal.zone or 0) for n, rule in tested]:
         keys, ranges, inside = zip(*tests)
         sieve = sieve._replace(
             keys=np.stack(keys), ranges=np.stack(ranges, 1), inside=np.array(inside)

@@ -39,7 +39,7 @@ class Goal:
     exclude: int | None = None  # a row within so many ids of a nearer result is passed over
     rules: tuple[Rule, ...] = ()
     most_held: int = limits.PAIRS  # neighbours of all queries together
-    zone: int = 0  # see `Rule.APART`
+    zone: int | None = None  # see `Rule.APART`; in a self-join, it is around the query too
 
     @classmethod
     def checked(cls, k: object, exclude: object = None, rules: tuple[Rule, ...] = ()) -> "Goal":

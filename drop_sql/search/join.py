@@ -92,8 +92,8 @@ def self_join(
 
     A row passes over itself and the ids that it excludes. Without k, each pair comes once.
     """
-    if goal.exclude is not None:
-        goal = replace(goal, zone=goal.exclude).adding(Rule.APART)
+    if (zone := goal.zone if goal.exclude is None else goal.exclude) is not None:
+        goal = replace(goal, zone=zone).adding(Rule.APART)
         queries = Mapped(parts, lambda _, p: p.adding(p.ids))
     else:
         goal = goal.adding(Rule.OTHER)

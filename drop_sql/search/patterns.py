@@ -103,7 +103,7 @@ class _Profile:
     def least_discord(self, count: int) -> float:
         """A lower bound on the last discord's distance, for a goal that has this `count`."""
         rows = self.in_order(-self.distance)
-        groups = self._keys[rows] // (2 * self._goal.zone + 1)
+        groups = self._keys[rows] // (2 * (self._goal.zone or 0) + 1)
         firsts = np.sort(np.unique(groups, return_index=True)[1])
         return float(self.distance[rows[firsts[count - 1]]]) if len(firsts) >= count else -np.inf
 
@@ -114,7 +114,7 @@ class _Profile:
 
     def rule_out(self, row: int) -> None:
         """Neither this row nor any that it excludes is free any more."""
-        key, gap = int(self._keys[row]), self._goal.zone
+        key, gap = int(self._keys[row]), self._goal.zone or 0
         ends = max(key - gap, -(2**63)), min(key + gap, 2**63 - 1)
         self.free[self._keys.searchsorted(ends[0]) : self._keys.searchsorted(ends[1], "right")] = (
             False

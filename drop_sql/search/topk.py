@@ -71,6 +71,26 @@ class Nearest:
             if self.goal.k and self._added > self._kept // 2:  # so that sorting stays linear
                 self.trim()
 
+    def reach(self, query: np.ndarray, rows: Points) -> np.ndarray:
+        """For each query, the distance past which the row beside it can no longer be a result."""
+        with self._lock:
+            if self.goal.k and self._added > self._kept // 16:
+                self.trim()
+            radius, parts = self.radius[query], self._parts[:]
+        if self.goal.one_per is None or self.goal.exclude is not None or not parts:
+            return radius
+        if (found := Neighbours.joined(parts)).values is None:
+            return radius
+        known, asked = numbered(found.values, rows.keys[self.goal.one_per], nulls_equal=False)
+        groups = np.concatenate([known, asked])
+        pairs = np.unique(groups, return_inverse=True)[1] * len(self.radius) + np.append(
+            found.query, query
+        )
+        pairs = np.unique(pairs, return_inverse=True)[1]
+        best = np.full(len(pairs), np.inf)
+        np.minimum.at(best, pairs[: len(known)], found.distance)
+        return np.minimum(radius, best[pairs[len(known) :]])
+
     def give_up(self, queries: np.ndarray) -> None:
         """The queries that this mask marks get no results."""
         if queries.any():

@@ -142,7 +142,10 @@ class Target:
 
     def goal(self, k: object, exclude: object) -> Goal:
         """What to look for, from the arguments `k` and `exclude`."""
-        return Goal.checked(k, self.exclude(exclude), self.rules)
+        goal = Goal.checked(k, self.exclude(exclude), self.rules)
+        # Windows of different recordings are apart in any case.
+        needless = isinstance(self.source, WindowSource) and goal.one_per is not None
+        return replace(goal, exclude=None) if needless else goal
 
     def within(self, exclude: object) -> Goal:
         """The same for all rows within a radius."""

@@ -189,6 +189,8 @@ class WindowSource:
         loaded = self.loaded(job)
 
         def key(rule: Rule) -> pa.Array:
+            if rule is Rule.ONE_PER:  # a recording whose `per` is NULL is still one recording
+                return pa.array(loaded.windows.recording_of(windows))
             if rule is not Rule.BEFORE:
                 return loaded.pers.take(loaded.windows.recording_of(windows))
             return pa.StructArray.from_arrays(

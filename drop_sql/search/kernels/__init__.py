@@ -7,18 +7,18 @@ imported until a search first asks for a kernel, such as `kernels.sweep`.
 from importlib import import_module
 from typing import Any
 
-_MODULES = ("simd", "coding", "selecting", "sweeping", "measuring", "matching")
+_MODULES = ("simd", "coding", "selecting", "sweeping", "measuring")
 
 
 def load() -> None:
-    """Load or compile every kernel, unless that is done."""
+    """Load or compile the kernels, unless that is done. Only a recording needs `matching`."""
     for name in _MODULES:
         module = import_module(f"{__name__}.{name}")
         globals().update({kernel: getattr(module, kernel) for kernel in module.__all__})
 
 
 def __getattr__(name: str) -> Any:
-    if not (name.startswith("_") or name in (*_MODULES, "records", "compiling")):
+    if not (name.startswith("_") or name in (*_MODULES, "records", "compiling", "matching")):
         load()
     if name not in globals():
         raise AttributeError(name)

@@ -14,8 +14,6 @@ from numba import float32, float64, int64, types
 from .compiling import HITS, POINTS, inline, kernel
 from .records import Hits
 
-__all__ = ["match"]
-
 Array = np.ndarray
 UNIT, FINE = 2.0**-24, 2.0**-53  # the relative rounding errors of float32 and float64
 Y, MEANS, GAIN, SHIFT = range(

@@ -13,6 +13,7 @@ from search.tiny import TINY
 from tuning import indexes, tune
 
 import drop_sql
+from drop_sql.recordings.windows import Windows
 
 KINDS = ["walk", "flat", "offset", "spike", "nulls", "float", "tiny"]
 LENGTH, COLUMNS = 24, "value := 'v', time := 't'"
@@ -43,7 +44,8 @@ def fitted(con, kind, normalize="z", step=1, value="'v'"):
     options = f"0.9, normalize := '{normalize}', missing := 'skip'"
     rows(
         con,
-        f"""CREATE TABLE w AS FROM drop_windows('s', {cut});
+        f"""CREATE TABLE w AS SELECT *, id // 10_000_000_000 AS recording
+            FROM drop_windows('s', {cut});
         CALL drop_fit('w', {options}); CALL drop_fit('s', {options}, {cut})""",
     )
     return (LENGTH - 1) // step
@@ -64,7 +66,9 @@ def both(con, call, zone, sides=("",), order="rank"):
     stored = ", ".join(f"w{side}.per, w{side}.start, w{side}.stop" for side in sides)
     joins = " ".join(f"JOIN w w{side} ON w{side}.id = n.{ids[side]}" for side in sides)
     found = rows(con, f"SELECT {own}, distance FROM drop_{call.format('s', '')} ORDER BY {order}")
-    call = call.format("w", f", exclude := {zone}")
+    call = call.format("w", f", exclude := {zone}").replace(
+        "one_per := 'per'", "one_per := 'recording'"
+    )
     return found, rows(
         con, f"SELECT {stored}, distance FROM drop_{call} n {joins} ORDER BY {order}"
     )
@@ -114,6 +118,7 @@ def test_every_search_equals_that_of_the_stored_windows(con, kind, options):
         (f"knn_join('{{}}', 'q', 2, {per} := 'per'{{}})", ("",), "query_id, rank"),
         ("knn_join('{}', k := 1{})", *pairs),
         (f"knn_join('{{}}', k := 2, {per} := 'per', metric := '{metric}'{{}})", *pairs),
+        ("knn_join('{}', k := 2, one_per := 'per'{})", *pairs),
         ("within_join('{}', 1.2{})", *pairs),
         ("motifs('{}', 4{})", ("", "neighbour_")),
         (f"discords('{{}}', 4, {per} := 'per'{{}})", ("", "neighbour_")),
@@ -167,6 +172,18 @@ def signal(reused):
 
 
 NEAREST = "SELECT per, start FROM drop_knn('s', getvariable('q'), 1{})"
+
+
+@pytest.mark.parametrize("more", ["", ", one_per := 'per'", ", 99, one_per := 'per'"])
+def test_a_match_makes_few_windows(con, monkeypatch, more):
+    x, made, series = np.random.default_rng(0).standard_normal(400_000).cumsum(), [], Windows.series
+    at = np.arange(len(x))
+    con.from_arrow(pa.table({"p": at // 20_000, "t": at, "v": x + 1e9})).create("s")
+    rows(con, f"CALL drop_fit('s', {COLUMNS}, per := 'p', length := 64, normalize := 'z')")
+    monkeypatch.setattr(
+        Windows, "series", lambda w, some: made.append(len(some)) or series(w, some)
+    )
+    assert rows(con, f"FROM drop_knn('s', ?{more})", x[:64].tolist()) and sum(made) < 20_000
 
 
 def test_the_past_does_not_change_when_samples_are_appended(signal):
