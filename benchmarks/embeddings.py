@@ -59,10 +59,8 @@ def warm(con, sql, *parameters):
 
 def batch_row(con, x, metric):
     queries, index = x[-QUERIES:], peers.flat(x[:-QUERIES], metric)
-    one, many = (
-        f"FROM drop_knn('t', ?, metric := '{metric}')",
-        f"FROM drop_knn_join('t', 'q', metric := '{metric}')",
-    )
+    one = f"FROM drop_knn('t', ?, metric := '{metric}')"
+    many = f"FROM drop_knn_join('t', 'q', metric := '{metric}')"
     distance = f"array_{FUNCTIONS[metric]}(series, ?::FLOAT[{x.shape[1]}])"
     scan = f"SELECT id FROM t ORDER BY {distance} LIMIT 10"
     warm(con, one, queries[0].tolist())

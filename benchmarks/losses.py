@@ -21,11 +21,9 @@ NARROW = "id % 1000 = 0"
 
 
 def run():
-    tiny, large, embeddings = (
-        smooth(200, 24),
-        smooth(500_000, 192),
-        sentence_embeddings()["MiniLM"][:20_200],
-    )
+    tiny = smooth(200, 24)
+    large = smooth(500_000, 192)
+    embeddings = sentence_embeddings()["MiniLM"][:20_200]
     cases = {
         "project 0.1% of 500,000 × 192": (projecting, large, f"t WHERE {NARROW}"),
         "project 10,000,000 × 24": (projecting, smooth(10_000_000, 24)),

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import quickmp
 import stumpy
-from sklearn.decomposition import PCA
 
 import drop_sql
 
+from . import peers
 from .common import as_matrix, create, data, ratio, report, seconds, shown, walks
 
 LENGTH, SAMPLES = 256, 10_000_000
@@ -87,11 +87,11 @@ def profiles():
     x = np.random.default_rng(1).standard_normal(2**16).cumsum()
     quickmp.initialize()
     stumpy.stump(x[:2_000], LENGTH)
-    peers = [seconds(lambda f=f: f(x, LENGTH), runs=1) for f in (stumpy.stump, quickmp.selfjoin)]
+    times = [seconds(lambda f=f: f(x, LENGTH), runs=1) for f in (stumpy.stump, quickmp.selfjoin)]
     rows = []
     for name, signal in signals():
         for size in (len(x), 500_000, 1_000_000):
-            stump, quick = (took * (size / len(x)) ** 2 for took in peers)
+            stump, quick = (took * (size / len(x)) ** 2 for took in times)
             with stored(signal[:size]) as con:
                 profile, discords = (
                     seconds(
@@ -117,7 +117,7 @@ def groups():
     def loop(con):
         table = con.sql("SELECT series FROM t ORDER BY g").to_arrow_table()
         for x in np.split(as_matrix(table["series"]), count):
-            PCA(svd_solver="covariance_eigh").fit(x)
+            peers.pca(x, "covariance_eigh")
 
     rows = []
     for count, size in ((500, 1_000), (1_000, 100), (10_000, 100)):

@@ -161,10 +161,8 @@ def parquet():
         with bench(x, queries) as b, tempfile.TemporaryDirectory() as folder:
             b.con.execute(f"COPY t TO '{(file := f'{folder}/t.parquet')}'; TRUNCATE t")
             scan, build = b.scan(f"'{file}'"), b.warm(file)
-            one, many = (
-                np.median(b.timed(lambda: b.one(file))),
-                seconds(lambda: b.many(file), runs=3),
-            )  # noqa: B023
+            one = np.median(b.timed(lambda: b.one(file)))
+            many = seconds(lambda: b.many(file), runs=3)
         rows.append((name, shown(one), ratio(scan / one), ratio(faiss / many), shown(build)))
     header = "one query", "against a scan of the file", "1,000 queries, against FAISS", "building"
     report("states-parquet", ("Parquet", *header), rows)

@@ -91,10 +91,8 @@ class ArraySource:
         self, series: Series, seed: int, ids: pa.Array | None = None, only: np.ndarray | None = None
     ) -> None:
         """With `only`, its rows are just those at these indices."""
-        self.rows, self._rng = (
-            len(series if only is None else only),
-            np.random.default_rng([seed, 1]),
-        )
+        self.rows = len(series if only is None else only)
+        self._rng = np.random.default_rng([seed, 1])
         self._all, self._only = Batch(np.broadcast_to(0, len(series)), series, ids), only
 
     def sample(self, size: int) -> Batch:

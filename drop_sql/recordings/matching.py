@@ -65,10 +65,8 @@ def _hits(
     from ..search.kernels.matching import match  # with Numba
 
     channels, length = len(values), windows.length
-    patterns, z = (
-        scan.x.reshape(len(scan.x), channels, length),
-        scan.metric.model.preparation.normalize == "z",
-    )
+    patterns = scan.x.reshape(len(scan.x), channels, length)
+    z = scan.metric.model.preparation.normalize == "z"
     room = max(len(patterns) * size, min(len(patterns) * 16 * size, scan.metric.sizes.pending))
     hits = Hits(*np.empty((2, room), np.int64), *np.empty((2, room)))
     scratch = (

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ..series import Series
 
 RECORDING = 2**42  # ids from one recording's first window to the next's: more than any `exclude`
+RECORDINGS = 2**21  # whose ids 64 bits can hold
 
 
 class Samples(NamedTuple):

@@ -137,10 +137,8 @@ class Coder:
         codes.view(np.int32)[:, records.OFFSET] = -128 * levels.sum(axis=1, dtype=np.int32)
         codes[:, RESIDUAL], codes[:, ERROR], codes[:, SIZE] = found.residual, 0, 0
         if self.kind == IP:
-            codes[:, SIZE], codes[:, ERROR] = (
-                found.error + SUMS * found.norm,
-                1.01 * found.norm + TINY,
-            )
+            codes[:, SIZE] = found.error + SUMS * found.norm
+            codes[:, ERROR] = 1.01 * found.norm + TINY
             codes[:, : self.facts] *= -1
         else:
             codes[:, : self.facts] *= -2

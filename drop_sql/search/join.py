@@ -138,10 +138,8 @@ class _Join:
         """The neighbours of each set of queries, of which each may hold so many at `most`."""
         if not self.stepwise:
             return self._nearest(asked, sets, replace(self.goal, most_held=most))
-        goal, queries = (
-            replace(self.goal, k=1, zone=self.goal.exclude or 0),
-            asked.take(np.concatenate(sets)),
-        )
+        goal = replace(self.goal, k=1, zone=self.goal.exclude or 0)
+        queries = asked.take(np.concatenate(sets))
         cuts = np.cumsum([0, *map(len, sets)])
         left = np.arange(len(queries))
         steps: list[Neighbours] = []

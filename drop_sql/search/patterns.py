@@ -74,11 +74,9 @@ class _Profile:
             Rule.APART if counted else Rule.OTHER
         )
         self._keys = whole_ids(self.table.ids) if counted else np.arange(rows)
-        self.free, self.neighbour, self.distance = (
-            self.table.present.copy(),
-            np.full(rows, NOBODY),
-            np.zeros(rows),
-        )
+        self.free = self.table.present.copy()
+        self.neighbour = np.full(rows, NOBODY)
+        self.distance = np.zeros(rows)
 
     def searching(
         self, sets: list[np.ndarray], floor: Callable[[], float] = lambda: -np.inf

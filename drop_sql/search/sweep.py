@@ -97,10 +97,8 @@ class Sweep:
         Near leaves go first, as the radius that they leave rules out far ones.
         """
         codes = self._asked.codes
-        due, last = (
-            np.zeros((len(leaves), len(codes)), np.float32),
-            np.full(len(codes), np.inf, np.float32),
-        )
+        due = np.zeros((len(leaves), len(codes)), np.float32)
+        last = np.full(len(codes), np.inf, np.float32)
         if leaves.boxes is None:
             return due, last[None]
         nearest = np.full((FOLDS, len(codes)), np.inf, np.float32)

@@ -6,7 +6,6 @@ import pyarrow as pa
 
 from drop_sql import arguments
 from drop_sql.catalog.names import LEFT_OUT
-from drop_sql.errors import BadArgument
 from drop_sql.fitting.drift import check_source
 from drop_sql.fitting.options import METHODS, Options
 
@@ -19,7 +18,7 @@ from ..runtime.job import Job
 from ..sources.relations import source_named
 from ..sources.sizes import ReadSizes
 from ..sources.source import SqlSource
-from .fit import RECORDING, recording_of, windows_of
+from .recordings import Windowing
 
 CHECK_SEED = 2**30  # so that a check does not sample the rows that a fit saw
 
@@ -51,7 +50,7 @@ def plan_compare(
     call: Call, source: Any, series: Any, label: Any, methods: Any, neighbours: Any, **settings: Any
 ) -> str:
     """A row for each method."""
-    given = {name: settings.pop(name) for name in RECORDING}
+    windowing = Windowing.taken_from(settings)
     count = arguments.whole("neighbours", neighbours, 1, 1_000)
     methods = list(METHODS) if methods == LEFT_OUT else methods
     if not (isinstance(methods, list) and methods):
@@ -59,12 +58,8 @@ def plan_compare(
     chosen = list(dict.fromkeys(arguments.choice("each method", name, METHODS) for name in methods))
     relation, sizes = source_named(call, source), call.statement.session.state(ReadSizes)
     rows: SqlSource | WindowSource
-    if recording := recording_of(call, relation, given, series, None):
-        if label is not None:
-            raise BadArgument(
-                "a recording's windows have no label; compare drop_windows(…) instead"
-            )
-        rows = windows_of(recording, given["step"], settings, sizes)
+    if recording := windowing.recording(call, relation, series, label):
+        rows, settings["length"] = windowing.windows(call, recording, settings["missing"]), None
     else:
         label = None if label is None else relation.column("label", label)
         series, id = relation.series_column(series), relation.id_column(None)

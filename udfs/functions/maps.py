@@ -12,6 +12,7 @@ from drop_sql.errors import BadSource
 from drop_sql.series import Series
 from drop_sql.source import Batch
 
+from ..recordings.columns import id_type
 from ..routes.target import Target
 from ..routes.windows import WindowSource
 from ..runtime.binding import Call
@@ -74,7 +75,7 @@ def plan_quality(call: Call, model: Any, embedding: Any, source: Any) -> str:
     if lacking := [column for column in ("id", "x", "y") if not drawn.find(column)]:
         raise BadSource(f"'{drawn.label}' has no column {lacking[0]}; a map needs id, x and y")
     # As with `among`, text is cast and numbers are not: an id of 1.5 is not row 2's.
-    type = rows.id_type if isinstance(rows, WindowSource) else rows.ids
+    type = id_type(rows.recording) if isinstance(rows, WindowSource) else rows.ids
     key = f"try_cast(_m.id AS {type.name})"
     known = "IS NOT NULL" if isinstance(rows, WindowSource) else f"IN (SELECT _id FROM {rows.rows})"
     if "VARCHAR" not in (type.name, drawn.columns[drawn.column("id", "id")]):

@@ -57,10 +57,8 @@ class Blocks:
             self.failed = True
             return
         ticks, values = flat.to_numpy(), batch.series.values
-        channels, cuts = (
-            len(values) // len(ticks),
-            np.cumsum(batch.labels.value_lengths().to_numpy())[:-1],
-        )
+        channels = len(values) // len(ticks)
+        cuts = np.cumsum(batch.labels.value_lengths().to_numpy())[:-1]
         parts = zip(np.split(values, channels * cuts), np.split(ticks, cuts))
         blocks = [in_order(Samples(own.reshape(channels, -1), times)) for own, times in parts]
         known = [bool(np.isfinite(block.values).any(axis=1).all()) for block in blocks]
@@ -90,10 +88,8 @@ class Blocks:
 
     def whole(self) -> Samples:
         """All samples of blocks that are `sorted` and have not `spilled`."""
-        samples, self._blocks = (
-            _joined([block.samples for block in self._blocks if block.samples]),
-            [],
-        )
+        samples = _joined([block.samples for block in self._blocks if block.samples])
+        self._blocks = []
         return samples
 
     def parts(
@@ -111,10 +107,8 @@ class Blocks:
             first, last = np.searchsorted(starts, [start, stop - 1], "right") - 1
             if runs is not None:  # a gap is filled from the numbers on either side of it
                 known = np.flatnonzero([block.known for block in self._blocks])
-                first, last = (
-                    known[known < first].max(initial=0),
-                    known[known > last].min(initial=len(starts) - 2),
-                )
+                first = known[known < first].max(initial=0)
+                last = known[known > last].min(initial=len(starts) - 2)
             samples = _joined([self._loaded(block) for block in self._blocks[first : last + 1]])
             samples = samples if runs is None else without_gaps(samples, runs - starts[first])
             kept = slice(start - starts[first], stop - starts[first])

@@ -10,7 +10,8 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 
-from drop_sql.recordings.windows import Samples, Windows
+from drop_sql import limits
+from drop_sql.recordings.windows import RECORDINGS, Samples, Windows
 from drop_sql.search.filters import numbered
 from drop_sql.source import Batch
 
@@ -83,6 +84,9 @@ class Loader:
         opens = np.append(
             True, np.diff(numbered(pers)[0]) != 0
         )  # whether a block opens a recording
+        limits.require(
+            "the number of recordings", int(opens.sum()), RECORDINGS, "search some in a view"
+        )
         firsts = np.flatnonzero(opens | np.append(True, np.diff(runs.to_numpy()) != 0))
         bounds, nbytes = np.append(starts[firsts], starts[-1]), None
         if blocks.spilled:
@@ -154,7 +158,7 @@ class Loader:
 
 def longest_even_step(windows: Windows, recordings: range) -> Fraction | None:
     """1.5 times the median step of these even recordings, in ticks; None if they have no step."""
-    limits: list[Fraction] = []
+    found: list[Fraction] = []
     runs = np.searchsorted(windows.recordings, [recordings.start, recordings.stop])
     bounds = windows.bounds[runs[0] : runs[1] + 1]
     for number, (first, end) in enumerate(zip(windows.cuts, windows.cuts[1:])):
@@ -163,16 +167,14 @@ def longest_even_step(windows: Windows, recordings: range) -> Fraction | None:
             if len(ticks := windows.part(number).ticks[start:stop]) > 1:
                 least, most = _extreme_steps(ticks)
                 usual = least if least == most else np.median(np.diff(ticks))
-                limits.append(max(Fraction(usual) * 3 / 2, Fraction(most)))
-    return max(limits, default=None)
+                found.append(max(Fraction(usual) * 3 / 2, Fraction(most)))
+    return max(found, default=None)
 
 
 def _extreme_steps(ticks: np.ndarray) -> tuple[float, float]:
     """The least and the greatest step; 1 if there is none."""
+    if len(ticks) < 2:
+        return 1, 1
     steps = (np.diff(ticks[at : at + 2**16 + 1]) for at in range(0, len(ticks) - 1, 2**16))
-    least, most = (
-        zip(*((part.min().item(), part.max().item()) for part in steps))
-        if len(ticks) > 1
-        else ([1], [1])
-    )
+    least, most = zip(*((part.min().item(), part.max().item()) for part in steps))
     return min(least), max(most)

@@ -75,10 +75,8 @@ class HeldTable:
     expects_to_serve = True
 
     def __init__(self, rows: HeldRows, target: Target) -> None:
-        self._rows, self._members = (
-            rows,
-            Members.by_id(target.table, target.among) if target.among else None,
-        )
+        self._rows = rows
+        self._members = Members.by_id(target.table, target.among) if target.among else None
         self.stages = self._members.stages if self._members else []
         self.may_need_scan = rows.index.has_bad_rows
 

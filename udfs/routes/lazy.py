@@ -36,10 +36,8 @@ class LazyWindows(Sequence[Points]):
             if read.chosen is None
             else next(iter(read.chosen(job, keys).values()), np.empty(0, int))
         )
-        windows, most = (
-            read.source.windows(job),
-            max(job.room // (2 * (WINDOW_BYTES + 2 * metric.d)), 1),
-        )
+        windows = read.source.windows(job)
+        most = max(job.room // (2 * (WINDOW_BYTES + 2 * metric.d)), 1)
         directed = metric.name == "cosine" or metric.model.preparation.normalize == "unit"
         self._parts: list[np.ndarray] = []
 

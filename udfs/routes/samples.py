@@ -82,22 +82,20 @@ class WindowSample:
 
     def __init__(self, job: Job, source: WindowSource, recordings: range, seed: int) -> None:
         self._job, self._source, self.recordings = job, source, recordings
-        self._windows, self._rng = (
-            source.windows(job).of_recordings(recordings),
-            np.random.default_rng([seed, 1]),
-        )
-        self.rows = len(self._windows)
+        self.windows, self._rng = source.windows(job), np.random.default_rng([seed, 1])
+        self._own = self.windows.of_recordings(recordings)
+        self.rows = len(self._own)
 
     def sample(self, size: int) -> Batch:
         """See `Source`."""
         size, source = min(size, self.rows), self._source
         limits.require_sample(size * source.length * len(source.recording.values))
         chosen = np.sort(self._rng.choice(self.rows, size, replace=False))
-        return source.batch(self._job, self._windows.start + chosen)
+        return source.batch(self._job, self._own.start + chosen)
 
     def map(self, function: Callable[[Batch], Result]) -> list[Result]:
         """See `Source`."""
-        pieces = self._source.pieces(self._windows)
+        pieces = self._source.pieces(self._own)
         return parallel(
             lambda some: function(self._source.batch(self._job, np.asarray(some))), pieces
         )

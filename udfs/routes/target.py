@@ -15,6 +15,7 @@ from drop_sql.search.metric import KINDS, Metric
 from drop_sql.search.points import Points
 from drop_sql.source import Batch
 
+from ..recordings import columns
 from ..runtime.binding import Call
 from ..runtime.job import AnyRead, Job
 from ..sources import among, keys
@@ -79,9 +80,9 @@ class Target:
         rows: SqlSource | WindowSource
         if origin.value_columns:
             rows = WindowSource.of_model(call.function, relation, entry, record, sizes, rules)
-            rows.require_filters(named)
+            columns.require_filters(rows.recording, named)
         else:
-            series, id = _columns(relation, origin, needs_ids)
+            series, id = _series_and_id(relation, origin, needs_ids)
             own_keys, query_keys = keys.of_filters(call, named, relation, rest)
             rows = SqlSource(
                 relation, series, id, sizes, record.model.preparation, ordered, keys=own_keys
@@ -100,24 +101,19 @@ class Target:
         """The first of the `others`, as the queries of a join, with these columns unless None."""
         relation, rows = self.others[0], self.source
         if isinstance(rows, SqlSource):
-            id, series = (
-                (rows.id if id is None else id),
-                (rows.series if series is None else series),
-            )
-            keys = self.query_keys
+            keys, own_id = self.query_keys, rows.id
+            series = rows.series if series is None else series
         elif series is None and rows.is_like(relation):
-            return rows.beside(
-                WindowSource.of_model(
-                    call.function, relation, self.entry, self.record, rows.sizes, self.rules
-                )
-            )
+            model = self.entry, self.record
+            other = WindowSource.of_model(call.function, relation, *model, rows.sizes, self.rules)
+            columns.require_comparable(rows.recording, other.recording, self.rules)
+            return other
         else:
-            id, keys = (
-                relation.id_column(None) or "id" if id is None else id,
-                rows.keys_of(relation),
-            )
-        columns = relation.series_column(series, "query_series"), relation.column("query_id", id)
-        return SqlSource(relation, *columns, rows.sizes, keys=keys)
+            keys = tuple(columns.query_key(rows.recording, relation, rule) for rule in self.rules)
+            own_id = relation.id_column(None) or "id"
+        id = relation.column("query_id", own_id if id is None else id)
+        series = relation.series_column(series, "query_series")
+        return SqlSource(relation, series, id, rows.sizes, keys=keys)
 
     def slot(self, indexes: Indexes, exact: bool, *source: object) -> Slot:
         """The place for the source's index. Models that prepare its series alike share one."""
@@ -181,7 +177,7 @@ class Target:
         return Held(job, read, points, keys=ids)
 
 
-def _columns(relation: Relation, origin: Origin, needs_ids: bool) -> tuple[str, str | None]:
+def _series_and_id(relation: Relation, origin: Origin, needs_ids: bool) -> tuple[str, str | None]:
     """The relation's series and id columns."""
     if not (needs_ids or relation.find(origin.id_column or "")):
         origin = replace(origin, id_column=None)

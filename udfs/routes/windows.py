@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from drop_sql import arguments
 from drop_sql.catalog.columns import is_series
-from drop_sql.catalog.names import Entry, folded, quoted
+from drop_sql.catalog.names import Entry, quoted
 from drop_sql.catalog.record import Record
-from drop_sql.errors import BadArgument, BadSeries, BadSource, shown
+from drop_sql.errors import BadSeries, shown
 from drop_sql.recordings.windows import Windows
 from drop_sql.search.filters import numbered
 from drop_sql.search.goal import Rule
@@ -23,9 +22,9 @@ from drop_sql.series import Series
 from drop_sql.source import Batch
 from drop_sql.threads import parallel
 
+from ..recordings import columns
 from ..recordings.loading import Loaded, Loader
 from ..recordings.recording import Recording
-from ..runtime import quoting
 from ..runtime.job import Derived, Gate, Job, Read, Sink
 from ..sources import among
 from ..sources.ids import IdType, id_column
@@ -66,15 +65,9 @@ class WindowSource:
         """A table's samples are kept between calls for as long as the model `entry` lasts."""
         recording.require_exact_times()
         self.recording, self.length, self.step, self.sizes = recording, length, step, sizes
-        self._rules, self._entry, self._loader = (
-            rules,
-            entry,
-            Loader(recording, length, step, fills, grouped),
-        )
+        self._rules, self._entry, self._fills = rules, entry, fills
         self.grouped = grouped  # by the first column of `per`
-        self._key = repr(
-            (recording.key_sql(), replace(recording, function=""), length, step, fills)
-        )
+        self._loader = Loader(recording, length, step, fills, grouped)
         self.stages = self._loader.stages(digests=entry is not None)
 
     @classmethod
@@ -105,18 +98,6 @@ class WindowSource:
         """The `exclude` that passes over exactly the windows that share a sample."""
         return (self.length - 1) // self.step
 
-    def require_filters(self, named: Sequence[tuple[Rule, str]]) -> None:
-        """A window has no columns but its `per` and its `start`."""
-        recording = self.recording
-        for rule, column in named:
-            word, own = (
-                ("start", [recording.time]) if rule is Rule.BEFORE else ("per", recording.per)
-            )
-            if not own:
-                raise BadArgument(f"{rule.name.lower()} needs several recordings; fit with per :=")
-            if folded(column) not in (word, *map(folded, own * (len(own) == 1))):
-                raise arguments.refuse(f"on a recording, {rule.name.lower()}", f"'{word}'", column)
-
     def require_length(self, patterns: Series, record: Record) -> None:
         """Refuse a pattern that is not as long as the windows, and say how to search for it."""
         lengths = patterns.split().lengths
@@ -131,53 +112,15 @@ class WindowSource:
 
     def is_like(self, relation: Relation) -> bool:
         """Whether a relation has samples in the same columns, and is no table of series."""
-        columns = (
-            relation.find(column) for column in (*self.recording.values, self.recording.time)
-        )
-        return all(column and not is_series(relation.columns[column]) for column in columns)
-
-    def beside(self, queries: "WindowSource") -> "WindowSource":
-        """`queries`, if filters can compare its windows with these."""
-        for rule in self._rules:
-            own, other = (
-                s.recording.clock.type if rule is Rule.BEFORE else s.recording.per_type
-                for s in (self, queries)
-            )
-            if own != other and not (IdType(own).is_whole and IdType(other).is_whole):
-                raise BadSource(
-                    f"{rule.name.lower()} cannot compare {shown(own)} with {shown(other)}; "
-                    "cast one in a view"
-                )
-        return queries
-
-    def keys_of(self, queries: Relation) -> tuple[str, ...]:
-        """For a table of series, SQL for its keys: its columns `per` and `start`."""
-        recording = self.recording
-
-        def key(rule: Rule) -> str:
-            if rule is Rule.ONE_PER:
-                return "NULL::BIGINT"
-            word, own = (
-                ("start", [recording.time]) if rule is Rule.BEFORE else ("per", recording.per)
-            )
-            column = queries.find(word) or (len(own) == 1 and queries.find(own[0]))
-            value = (
-                f"_t.{quoting.name(column or queries.column(rule.name.lower(), word, 'add one'))}"
-            )
-            if rule is Rule.BEFORE:
-                return recording.clock.sent(f"{value}::{recording.clock.type}")
-            return recording.sent_per(f"{value}::{recording.per_type}")
-
-        return tuple(map(key, self._rules))
+        found = map(relation.find, (*self.recording.values, self.recording.time))
+        return all(column and not is_series(relation.columns[column]) for column in found)
 
     # In the job.
 
     def loaded(self, job: Job) -> Loaded:
         """The samples, which are read once in a job, and not at all if the last ones still hold."""
         if self not in job.kept:
-            job.kept[self] = (
-                self._cached(job, self._entry) if self._entry else self._loader.load(job)
-            )
+            job.kept[self] = self._cached(job)
         return job.kept[self]
 
     def windows(self, job: Job) -> Windows:
@@ -220,7 +163,7 @@ class WindowSource:
         return id_column(loaded.pers.take(loaded.windows.recording_of(windows)), times)
 
     def named(self, job: Job, pers: pa.Array, ticks: pa.Array) -> np.ndarray:
-        """The window for each id that `sent_id` has sent, or -1."""
+        """The window for each id that `columns.sent_id` has sent, or -1."""
         loaded, found = self.loaded(job), np.full(len(pers), -1)
         known, asked = numbered(loaded.pers, pers)
         order = np.argsort(known)
@@ -246,8 +189,7 @@ class WindowSource:
 
         def run(job: Job, sink: Sink, keys: pa.Array) -> None:
             for number, windows in chosen(job, keys).items():
-                label = partial(pa.repeat, number)
-                self._feed(job, lambda b, n=label: sink(replace(b, labels=n(len(b)))), windows)  # type: ignore[misc]
+                self._feed(job, sink, windows, number)
 
         return WindowRead([*self.stages, [read]], run, self, chosen)
 
@@ -264,21 +206,19 @@ class WindowSource:
 
     def of_ids(self, ranked: str) -> Derived:
         """See `SqlSource.of_ids`."""
-        columns = f"""_rank AS position, {self.sent_id("_key")} AS id, NULL AS series,
-            NULL AS misfit, 0 AS label"""
-        read = Read(lambda gate: f"SELECT {columns} FROM {ranked}, {gate.rows} WHERE _open")
+        read = Read(
+            lambda gate: (
+                f"""SELECT _rank AS position, {columns.sent_id(self.recording, "_key")} AS id,
+                NULL AS series, NULL AS misfit, 0 AS label FROM {ranked}, {gate.rows} WHERE _open"""
+            )
+        )
 
         def run(job: Job, sink: Sink, _keys: pa.Array) -> None:
             def pass_on(sent: Batch) -> None:
                 windows = self.named(job, sent.ids, *sent.keys)
                 if len(found := np.flatnonzero(windows >= 0)):
-                    sink(
-                        replace(
-                            self.batch(job, windows[found]),
-                            positions=sent.positions[found],
-                            name=None,
-                        )
-                    )
+                    batch = self.batch(job, windows[found])
+                    sink(replace(batch, positions=sent.positions[found], name=None))
 
             self.loaded(job)
             job.read(read, pass_on)
@@ -290,44 +230,21 @@ class WindowSource:
         return False
 
     def restored(self, id: str) -> str:
-        """SQL for a window's id: its start or, if there is a `per`, both."""
-        start = self.recording.clock.restored(f"{id}.start")
-        return f"{{'per': {self._per(id)}, 'start': {start}}}" if self.recording.per else start
+        """See `SqlSource.restored`."""
+        return columns.restored(self.recording, id)["id"]
 
     def details(self, id: str, prefix: str = "") -> str:
         """See `SqlSource.details`."""
-        times = (
-            f"{self.recording.clock.restored(f'{id}.{end}')} AS {prefix}{end}"
-            for end in ("start", "stop")
-        )
-        return f", {self._per(id)} AS {prefix}per, {', '.join(times)}"
-
-    def sent_id(self, id: str) -> str:
-        """SQL for a window's id on its way in. See `named`."""
-        recording = self.recording
-        per, start = (f"({id}).per", f"({id}).start") if recording.per else ("NULL::INTEGER", id)
-        return f"{{'per': {recording.sent_per(per)}, 'ticks': try({recording.clock.sent(start)})}}"
-
-    @property
-    def id_type(self) -> IdType:
-        """The type of `restored`."""
-        time, per = self.recording.clock.type, self.recording.per_type
-        return IdType(f'STRUCT(per {per}, "start" {time})' if self.recording.per else time)
-
-    def _per(self, id: str) -> str:
-        return (
-            IdType(self.recording.per_type).restored(id, "")
-            if self.recording.per
-            else "NULL::INTEGER"
-        )
+        each = columns.restored(self.recording, id)
+        return "".join(f", {each[name]} AS {prefix}{name}" for name in ("per", "start", "stop"))
 
     def _listed(self, element: IdType) -> tuple[Read, Chosen]:
-        type = self.id_type
+        type, id = columns.id_type(self.recording), columns.sent_id(self.recording, "_id")
         given = among.comparison("_key.id", element, type, "")[1]
 
         def sql(gate: Gate) -> str:
             # As in `IN`, an id of 1.5 is not the window that starts at 2.
-            return f"""SELECT _list AS position, list({self.sent_id("_id")}) AS id, NULL AS series,
+            return f"""SELECT _list AS position, list({id}) AS id, NULL AS series,
                 NULL AS misfit, 0 AS label
                 FROM (SELECT _key.list AS _list, {given} AS _given,
                              try_cast(_given AS {type.name}) AS _id
@@ -347,14 +264,18 @@ class WindowSource:
 
         return read, chosen
 
-    def _feed(self, job: Job, sink: Sink, windows: np.ndarray | range) -> None:
-        parallel(lambda some: sink(self.batch(job, np.asarray(some))), self.pieces(windows))
+    def _feed(self, job: Job, sink: Sink, windows: np.ndarray | range, label: int = 0) -> None:
+        def feed(some: np.ndarray | range) -> None:
+            sink(replace(self.batch(job, np.asarray(some)), labels=pa.repeat(label, len(some))))
 
-    def _cached(self, job: Job, entry: Entry) -> Loaded:
-        if not (digest := self._loader.digest(job)):
+        parallel(feed, self.pieces(windows))
+
+    def _cached(self, job: Job) -> Loaded:
+        if not ((entry := self._entry) and (digest := self._loader.digest(job))):
             return self._loader.load(job)
         indexes = job.statement.session.state(Indexes)
-        slot = indexes.slot(entry, self._key)
+        rows = replace(self.recording, relation=replace(self.relation, size=None), function="")
+        slot = indexes.slot(entry, repr((rows, self.length, self.step, self._fills)))
         if (loaded := slot.contents) and loaded.digest == digest:
             indexes.served += 1
             return loaded

@@ -57,10 +57,8 @@ class Relation(Columns):
 
     def group(self, column: str, value: str) -> "Relation":
         """The rows whose column has the value that is written so. Text is compared exactly."""
-        name, text = (
-            quoting.name(column := self.column("group_by", column, AS_FITTED)),
-            quoting.literal(value),
-        )
+        column = self.column("group_by", column, AS_FITTED)
+        name, text = quoting.name(column), quoting.literal(value)
         # The text of a TIMESTAMPTZ depends on the session's time zone.
         if self.columns[column] == "TIMESTAMP WITH TIME ZONE":
             return self.narrowed(f" WHERE {name} = {text}")

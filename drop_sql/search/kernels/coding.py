@@ -65,11 +65,9 @@ def quantise(z: Array, leading: int, levels: int, codes: Array, found: Array) ->
             size += np.float64(values[at]) ** 2
             error += (values[at] - rounded * step) * (values[at] - rounded * step)
             level = np.int32(rounded)
-            values[at], out[at], steps = (
-                rounded * step,
-                level + 128,
-                np.int32(steps + level * level),
-            )
+            values[at] = rounded * step
+            out[at] = level + 128
+            steps = np.int32(steps + level * level)
         for at in range(len(values), len(out)):
             out[at] = 128
         codes[row, STEP], found[0, row], found[2, row] = step, kept + size, error

@@ -50,11 +50,9 @@ def _distance(kind: int, x: Array, y: Array) -> float:
     size = own_size = 0.0
     for at in range(len(x)):
         value = np.float64(x[at])
-        total, size, own_size = (
-            total + value * y[at],
-            size + value * value,
-            own_size + y[at] * y[at],
-        )
+        total = total + value * y[at]
+        size = size + value * value
+        own_size = own_size + y[at] * y[at]
     cosine = total / math.sqrt(size * own_size)
     return 0.0 if cosine > 1 else 2.0 if cosine < -1 else 1 - cosine
 
@@ -176,10 +174,8 @@ def sharpen(
             else:
                 off, middle = error + scales[query, OWN_ERROR], size + own_size - 2 * product
                 slack = 2 * rounding + size_margin * size
-                low, high = (
-                    math.sqrt(max(middle - slack, 0.0)) - off,
-                    math.sqrt(middle + slack) + off,
-                )
+                low = math.sqrt(max(middle - slack, 0.0)) - off
+                high = math.sqrt(middle + slack) + off
             low, high = in_metric(kind, scales, query, low, high)
             low = low if low > hits.low[at] else hits.low[at]
             if not offer(best, sieve, query, positions[slot], low, high):

@@ -36,10 +36,8 @@ def series(kind, count, rng):
 
 @pytest.fixture(scope="module", params=KINDS)
 def con(request, tmp_path_factory):
-    rng, file = (
-        np.random.default_rng(KINDS.index(request.param)),
-        tmp_path_factory.mktemp("t") / "t.parquet",
-    )
+    rng = np.random.default_rng(KINDS.index(request.param))
+    file = tmp_path_factory.mktemp("t") / "t.parquet"
     with drop_sql.connect() as con:
         for name, count in (("t", 400), ("q", 14)):
             con.register(
@@ -136,10 +134,8 @@ def test_self_joins_motifs_and_discords(con, metric, seed):
 
     filters.pop("one_per", None)
     member = f"q.id IN (SELECT unnest({filters.get('among', 'range(400)')}))"
-    once, radius = (
-        "true" if "before" in filters else "q.id < t.id",
-        rng.choice(wanted or [(0, 0, 0)])[2],
-    )
+    once = "true" if "before" in filters else "q.id < t.id"
+    radius = rng.choice(wanted or [(0, 0, 0)])[2]
     close = f"SELECT #1, #2, #3 FROM ({pairs_sql('t', metric, filters, f'{once} AND {member}')})"
     found = rows(
         con, f"FROM drop_within_join('t', ?{spelled(filters, metric)}) ORDER BY ALL", radius

@@ -370,3 +370,11 @@ def test_real_anomalies_are_among_the_top_discords(con, data):
     )
     events = {"11-01": "marathon", "12-25": "Christmas", "12-31": "New Year", "01-27": "snow"}
     assert sorted(days) == sorted(events)
+
+
+def test_appends_leave_one_copy_of_the_samples(con):
+    con.execute("CREATE TABLE s AS SELECT i AS t, sin(i) AS v FROM range(99) r(i)")
+    rows(con, f"CALL drop_fit('s', {COLUMNS}, length := 3)")
+    for t in range(99, 103):
+        assert rows(con, f"INSERT INTO s VALUES ({t}, 0); FROM drop_knn('s', [1, 2, 3])")
+    assert len(indexes(con).slots) == 1

@@ -32,10 +32,8 @@ def con(con):
 
 @pytest.fixture(params=["memory", "file, held"])
 def either(request, path):
-    where, small = (
-        path if "file" in request.param else ":memory:",
-        2**30 * ("held" in request.param),
-    )
+    where = path if "file" in request.param else ":memory:"
+    small = 2**30 * ("held" in request.param)
     with opened(where, small=small) as con:
         yield con
 

@@ -9,7 +9,9 @@ from helpers import column, output, record, refs, refused, rows, value
 
 import drop_sql
 
-FORMAT_1, FORMAT_2 = ((Path(__file__).parents[2] / f"format_{n}.sql") for n in (1, 2))
+FORMAT_1, FORMAT_2, FORMAT_2_KINDS = (
+    Path(__file__).parents[2] / f"format_{name}.sql" for name in ("1", "2", "2_kinds")
+)
 OLD_COLUMNS = "SELECT format, model, version, k, mean, components, checksum FROM drop_sql.models"
 
 
@@ -115,6 +117,17 @@ def test_format_2_opens(con):
     assert rows(con, "FROM drop_knn('t@2', [2, 4, 3], 1)") == [(2, 0, 1)]
     with refused("has a gap"):
         rows(con, "SELECT drop_project([1, NULL, 3], 't')")
+
+
+def test_recordings_and_groups_of_format_2_open(con):
+    con.execute(FORMAT_2_KINDS.read_text())
+    assert refs(con) == ["g/even@1", "g/odd@1", "r@1"]
+    matches = "SELECT per, minute(start) FROM drop_knn('r', [0, 1, 4, 2], 3)"
+    assert rows(con, matches) == [(0, 0), (0, 14), (1, 8)]
+    assert rows(con, "FROM drop_knn('g/odd', [2, 4, 1], 2)") == [(3, 3, 1), (5, 3, 2)]
+    projected = value(con, "SELECT drop_project([1, 2, 3, 5], 'r')")
+    assert projected == pytest.approx([-0.3784005, 1.2319143, 1.1238807])
+    assert record(con, "CALL drop_fit('r', 0.9)")["ref"] == "r@1"
 
 
 def test_a_model_that_was_edited_into_another_kind_is_not_misread(waves):
