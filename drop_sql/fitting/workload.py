@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 WORKLOADS = ("knn", "smallest", "fastest")
+SEARCHES = 20  # of all rows, that 'knn' reckons with: a model is stored, and used again and again
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Workload:
             return cls(lambda k: 1e30 * k, slack=0.003, thorough=True)
         # k-NN of all rows takes 3 operations for each pair and dimension, each 4 times as slow as
         # in a matrix product. 'fastest' counts no later work at all.
-        return cls(lambda k: 12 * rows**2 * k if name == "knn" else 0)
+        return cls(lambda k: SEARCHES * 12 * rows**2 * k if name == "knn" else 0)
 
     def worth_continuing(
         self, k: float, predicted: float, work: float, seconds: float, reads: bool = False
