@@ -25,6 +25,7 @@ from .common import (
 )
 
 SOLVERS = ("full", "covariance_eigh", "randomized")
+SAMPLED = "(FROM t USING SAMPLE 4000 ROWS)"
 
 
 def run():
@@ -32,8 +33,10 @@ def run():
         part()
 
 
-def solver_times(con, solvers, budget=1.5):
-    return {s: seconds(lambda s=s: peers.pca_of_table(con, "t", s), budget=budget) for s in solvers}
+def solver_times(con, solvers, budget=1.5, source="t"):
+    return {
+        s: seconds(lambda s=s: peers.pca_of_table(con, source, s), budget=budget) for s in solvers
+    }
 
 
 def small():
@@ -72,8 +75,11 @@ def big():
     for label, con, _, _ in big_tables():
         best = min(solver_times(con, SOLVERS[1:], budget=9).values())
         ours, memory = seconds(lambda con=con: fit(con)), peak_megabytes(lambda con=con: fit(con))
-        rows.append((label, fit(con), shown(ours), shown(best), ratio(best / ours), memory))
-    report("fit-big", ("1,000,000 × 256", "k", "drop_fit", "scikit-learn", "ratio", "memory"), rows)
+        shortcut = min(solver_times(con, SOLVERS[1:], source=SAMPLED).values())
+        ratios = ratio(best / ours), ratio(shortcut / ours)
+        rows.append((label, fit(con), shown(ours), *ratios, memory))
+    header = "k", "drop_fit", "against all rows", "against `USING SAMPLE 4000 ROWS`", "memory"
+    report("fit-big", ("1,000,000 × 256", *header), rows)
 
 
 def growth():
