@@ -25,6 +25,16 @@ def test_every_function_has_a_comment_and_a_section(con):
     assert [name for name, _ in functions if not re.search(rf"\b{name}\b", headings)] == []
 
 
+def test_the_reference_has_every_function_with_its_parameters_in_order(con):
+    page = (ROOT / "docs/reference.md").read_text()
+    calls = re.findall(r"\[`(drop_\w+)`\]\(\S+\)`\((.*?)\)`", page)
+    shown = {(name, *re.findall(r"(?:^|, )(\w+)", listed)) for name, listed in calls}
+    real = "SELECT function_name, parameters FROM duckdb_functions() WHERE function_name ^@ 'drop_'"
+    assert shown == {(name, *parameters) for name, parameters in rows(con, real)}
+    explained = re.findall(r"`(\w+)`", page.partition("## Parameters")[2])
+    assert {parameter for _, *parameters in shown for parameter in parameters} <= set(explained)
+
+
 def sql_blocks(page):
     return re.findall(r"(?ms)^```sql\n(.*?)^```", page.read_text())
 
@@ -41,8 +51,12 @@ def test_sql_examples_run_in_order(con, page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
 
 
 def test_the_readme_job_runs_from_a_file_to_a_picture(tmp_path, monkeypatch, capsys):
