@@ -38,7 +38,7 @@ def _tables():
 
 def _fit(con, method):
     """Its seconds and its k."""
-    sql = "SELECT k FROM drop_fit('t', method := ?)"
+    sql = "SELECT k FROM drop_fit('t', method := ?, refit := true)"  # or it would keep the last
     return _timed(lambda: con.execute(sql, [method]).fetchall()[0][0])
 
 

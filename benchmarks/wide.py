@@ -228,7 +228,8 @@ def interfaces():
     with tempfile.TemporaryDirectory() as folder:
         with drop_sql.connect(path := f"{folder}/b.duckdb") as con:
             create(con, "t", x)
-        job = "CALL drop_fit('t'); FROM drop_knn('t', (SELECT series FROM t WHERE id = 7))"
+        job = """CALL drop_fit('t', refit := true);
+            FROM drop_knn('t', (SELECT series FROM t WHERE id = 7))"""
         script = f"""import duckdb; from sklearn.decomposition import PCA
 column = duckdb.connect({path!r}).sql("SELECT series FROM t").to_arrow_table()[0].combine_chunks()
 x = column.flatten().to_numpy().reshape(len(column), -1)
