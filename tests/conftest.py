@@ -1,6 +1,7 @@
 import gc
 import importlib
 import os
+import signal
 from pathlib import Path
 
 import heartbeats
@@ -16,6 +17,11 @@ def pytest_sessionstart():
     """Compile once, before the workers start, and not in the middle of a test."""
     kernels.load()
     importlib.import_module("drop_sql.search.kernels.matching")
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, which would leave our handler of it untested."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
