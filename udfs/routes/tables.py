@@ -59,6 +59,7 @@ class Indexed:
     gaps: int = 0  # rowids that a vacuum has left without a stored row; at least so many
     held: HeldRows | None = None  # with the ids and keys that were last read, if it holds its rows
     labels: object = None  # which those were: see `SqlSource.labels`
+    held_since: int = 0  # a transaction that began after they were read
 
     @property
     def nbytes(self) -> int:
@@ -144,6 +145,9 @@ class TableIndex:
         """
         kept = self._kept
         if not (self._holds and kept and kept.held and kept.labels == self._rows.labels):
+            return None
+        # An older snapshot may have as many rows, and yet other ones. Only a read of its own tells.
+        if statement.transaction <= kept.held_since:
             return None
         last = len(kept.held.rows) - 1
         if read_marks_from(statement, self._rows, last) != [(last, kept.index.mark_at(last))]:
@@ -268,7 +272,8 @@ class TableIndex:
         old, seen = view.indexed, view.seen
         if self._holds and not epochs.generated(job.statement, self._rows.relation):
             held = HeldRows(old.index, labels, None if view.is_whole else seen)
-            self._store(job, old, replace(old, held=held, labels=self._rows.labels))
+            [(now,)] = job.statement.ask("SELECT current_transaction_id()")
+            self._store(job, old, replace(old, held=held, labels=self._rows.labels, held_since=now))
         if self._current and not (coded or self._census):
             return
         index = old.index.adding(coded, seen)

@@ -32,6 +32,7 @@ class Held(Sequence[Points]):
         self._bytes = self.rows = 0
         self._cursor: duckdb.DuckDBPyConnection | None = None
         self._spilled: list[Points] = []  # see `outlines`
+        self._failure: duckdb.Error | None = None
         job.read(read, lambda batch: self._add(batch, points(batch)), **details)
         if self._spilled:
             self._spill()
@@ -62,11 +63,17 @@ class Held(Sequence[Points]):
 
     def _add(self, batch: Batch, points: Points) -> None:
         with self._lock:
+            if self._failure:  # another thread would only hear that the transaction is aborted
+                raise self._failure
             self._waiting.append((batch.positions[0], points))
             self._bytes, self.rows = self._bytes + points.x.nbytes, self.rows + len(points)
             # Joining the batches takes as much again, and a search holds a few parts at once.
             if self._bytes > self._job.room // (4 if self._spilled else 2):
-                self._spill()
+                try:
+                    self._spill()
+                except duckdb.Error as error:
+                    self._failure = error
+                    raise
 
     def _spill(self) -> None:
         self._cursor = self._cursor or self._job.statement.cursor()

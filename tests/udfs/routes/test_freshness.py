@@ -161,6 +161,18 @@ def test_state_machine(path, seed, type, where):
         assert indexes(con).served > 50
 
 
+def test_an_old_snapshot_is_not_given_rows_that_were_held_since():
+    with opened(":memory:", small=2**30) as con, drop_sql.register(con.cursor()) as other:
+        in_row_groups(con)
+        other.execute("USE a")
+        warm(con)
+        con.execute("BEGIN")
+        check(con, times=1)
+        other.execute(f"UPDATE t SET series = {near(0)} WHERE id = 7")
+        check(other)
+        check(con)
+
+
 def test_writes_cost_only_their_own_rows(either, coded):
     warm(either)
     for step in range(14):

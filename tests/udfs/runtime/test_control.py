@@ -147,7 +147,7 @@ def test_rows_that_spill_are_duckdbs_to_hold(path, tmp_path):
         sql = "SELECT id, distance FROM drop_knn_join('t', k := 3) WHERE query_id = 29999"
         naive.assert_same(rows(con, sql), naive.knn(x, range(30_000), x[-1], 3, own=29_999))
         assert (tmp_path / "spill").exists()
-        con.execute("SET max_temp_directory_size = '1MB'")
+        con.execute("SET max_temp_directory_size = '4MB'")
         with pytest.raises(duckdb.Error, match="offload|max_temp_directory_size"):
             rows(con, sql)
 
