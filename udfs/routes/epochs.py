@@ -39,7 +39,7 @@ class Sighting:
 
     epoch: Epoch
     stored: int  # its rows, with those that are deleted or that the caller does not see yet
-    settled: bool  # nothing was updated in place, and no delete is uncommitted or hidden from us
+    settled: bool  # nothing was updated in place, and no delete is uncommitted
 
 
 @dataclass
