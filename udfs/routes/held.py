@@ -39,7 +39,7 @@ class HeldRows:
         """Feed the searches their rows; False if only a scan can tell what is wrong with one."""
         masks: dict[int | None, np.ndarray | None] = {None: self.live}
         if members:
-            numbers = list({search.among or 0 for search in searches.all})
+            numbers = searches.lists
             for number, ids in zip(numbers, members.of(job, numbers)):
                 among = is_among(self.rows.ids, ids)
                 masks[number] = among if self.live is None else among & self.live

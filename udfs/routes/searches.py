@@ -36,6 +36,11 @@ class Searches:
         numbers = [number for number in self._by_list if number is not None]
         self.keys = job.statement.state(Lists).keys(numbers) if numbers else None
 
+    @property
+    def lists(self) -> list[int]:
+        """The number of each distinct `among`, for a call that has one."""
+        return list({search.among or 0 for search in self.all})
+
     def suit_an_index(self, exact: bool) -> bool:
         """Whether an index can serve them, and would leave most rows unread."""
         sizes = self._target.source.sizes

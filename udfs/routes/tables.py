@@ -272,7 +272,7 @@ class TableIndex:
         old, seen = view.indexed, view.seen
         if self._holds and not epochs.generated(job.statement, self._rows.relation):
             held = HeldRows(old.index, labels, None if view.is_whole else seen)
-            [(now,)] = job.statement.ask("SELECT current_transaction_id()")
+            now = job.statement.new_transaction()
             self._store(job, old, replace(old, held=held, labels=self._rows.labels, held_since=now))
         if self._current and not (coded or self._census):
             return
@@ -304,7 +304,7 @@ class TableIndex:
         """The sorted rowids of each search's `among`."""
         if not self._members:
             return {}
-        numbers = list({search.among or 0 for search in searches.all})
+        numbers = searches.lists
         found = self._members.of(job, numbers)
         return {number: np.sort(rowids.to_numpy()) for number, rowids in zip(numbers, found)}
 

@@ -130,6 +130,10 @@ class Statement(Scope):
         with self.session.reading(self.link) as link:
             return link.execute(sql).fetchall()
 
+    def new_transaction(self) -> int:
+        """The number of one that begins now: any with a higher number sees all commits so far."""
+        return int(self.ask("SELECT current_transaction_id()")[0][0])
+
     def end(self) -> None:
         """Cancel its jobs and free its state."""
         for cancel in list(self.running):

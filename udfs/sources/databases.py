@@ -42,7 +42,7 @@ def look(statement: Statement, name: str) -> Database:
         found = {row[0]: row[1:] for row in statement.link.execute("EXECUTE look").fetchall()}
     type, oid, readonly, path = found.get(name, (None, 0, False, None))
     if oid not in first_seen:
-        first_seen[oid] = statement.ask("SELECT current_transaction_id()")[0][0]
+        first_seen[oid] = statement.new_transaction()
     return Database(name, oid, type == "duckdb", readonly, path or None, first_seen[oid])
 
 
