@@ -32,8 +32,21 @@ CREATE OR REPLACE MACRO _drop_checked(result) AS
 CREATE OR REPLACE MACRO _drop_sql(function_name, arguments) AS
     _drop_checked(_drop_write(_drop_caller(), list_transform(
         _drop_ask(_drop_caller(), function_name, to_json(arguments)::VARCHAR,
-                  current_setting('default_collation')),
+                  current_setting('default_collation'), current_setting('threads'),
+                  try(parse_formatted_bytes(current_setting('memory_limit')))),
         lambda _drop_question: json_serialize_plan(_drop_question, optimize := true)::VARCHAR)));
+
+-- Whether an expression is a constant, and so is no column and no subquery. This is known at bind
+-- time, as date_part gives a BIGINT only if it can then compute which part is meant.
+CREATE OR REPLACE MACRO _drop_is_constant(expression) AS
+    typeof(date_part(if(expression IS NULL, 'year', 'year'), DATE '2000-01-01')) = 'BIGINT';
+
+-- Tells Python of the arguments that may be columns or subqueries, which query() does not take. It
+-- stands in an empty branch of a UNION before query(): DuckDB binds that first, computes the key of
+-- struct_extract as it does, and then drops the branch. Unlike a NULL, a list of one has a type.
+CREATE OR REPLACE MACRO _drop_given(function_name, among, without, exclude, constant) AS
+    struct_extract({'ok': 0}, _drop_note(
+        function_name, typeof([among]), typeof([without]), typeof([exclude]), constant));
 
 CREATE OR REPLACE MACRO _drop_whole(type) AS
     regexp_full_match(type, '(U?(TINYINT|SMALLINT|INTEGER)|BIGINT)\[\d*\]');

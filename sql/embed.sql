@@ -7,7 +7,10 @@ CREATE OR REPLACE MACRO drop_embed(
         SELECT method AS _method, clusters AS _clusters, among AS _among),
     _drop_listed AS (
         SELECT method AS _method, clusters AS _clusters, _drop_list(among) AS _among)
-    FROM query(_drop_sql('drop_embed', {'model': model, 'source': source}));
+    SELECT * EXCLUDE (_drop_given) FROM (
+        SELECT _drop_given('drop_embed', among, NULL, NULL, false) AS _drop_given WHERE false
+        UNION ALL BY NAME FROM query(_drop_sql('drop_embed', {
+            'model': model, 'source': source})));
 COMMENT ON MACRO TABLE drop_embed IS
     'A two-dimensional map of the rows, with k-means clusters to drill into.';
 

@@ -10,6 +10,7 @@ from drop_sql.udfs.sources.sizes import ReadSizes
 
 SMALL = ReadSizes(
     large=1,
+    tiny=1,
     small=0,
     sparse=0,
     few_members=20,

@@ -27,7 +27,7 @@ from .functions import (
     transfer,
 )
 from .routes import epochs
-from .runtime import binding, driver, quoting, udf
+from .runtime import binding, direct, driver, quoting, udf
 from .runtime.session import Session
 from .sources import among, databases, source
 
@@ -35,6 +35,7 @@ from .sources import among, databases, source
 MODULES = (
     udf,
     driver,
+    direct,
     source,
     among,
     fit,
@@ -97,6 +98,7 @@ def _opened(cursor: duckdb.DuckDBPyConnection) -> Session:
     for each in (*binding.udfs(planners), *udfs):
         _create(cursor, each.name, each.bound(session), each.returns, each.arrow, each.pure)
     _create(cursor, "_drop_allowed", apply.allowed, "VARCHAR", pure=True)
+    _create(cursor, "_drop_note", binding.note, "VARCHAR", pure=True)
     _create(cursor, "_drop_rebound", epochs.rebound, "INTEGER", pure=True)
     _create(cursor, "_drop_session", lambda: number, "INTEGER")
     return session

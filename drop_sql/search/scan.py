@@ -56,7 +56,11 @@ class Scan:
 
     def measure(self, rows: Points, query: np.ndarray, row: np.ndarray) -> None:
         """Feed each `query` only the `row` beside it, which must pass its filters."""
-        self.nearest.add(query, row, distances(self.metric.kind, rows.x, row, self.x, query), rows)
+        # Sorting costs more than measuring, so where most pairs must lose, a heap drops them first.
+        goal = self.goal
+        ranks = goal.exclude is None and goal.one_per is None and len(row) > 4 * self.wants
+        found = distances(self.metric.kind, rows.x, row, self.x, query, goal.count * ranks)
+        self.nearest.add(query, row, found, rows)
 
     def float32_radius(self) -> float | None:
         """The Euclidean radius of a single query, widened for a caller that measures in float32.

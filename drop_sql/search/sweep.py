@@ -117,11 +117,19 @@ class Sweep:
 
 
 def distances(
-    kind: int, x: np.ndarray, rows: np.ndarray, queries: np.ndarray, query: np.ndarray
+    kind: int,
+    x: np.ndarray,
+    rows: np.ndarray,
+    queries: np.ndarray,
+    query: np.ndarray,
+    count: int = 0,
 ) -> np.ndarray:
-    """The exact distance from each of the `rows` of `x` to the `query` beside it; NaN for NULL."""
+    """The exact distance from each of the `rows` of `x` to the `query` beside it; NaN for NULL.
+
+    With a `count`, it is also NaN for a row that comes after so many nearer ones.
+    """
     found, x = np.full(len(rows), -np.inf), np.ascontiguousarray(x)
-    sieve, best = open_sieve(0), Best.empty(0, np.full(len(queries), np.inf))
+    sieve, best = open_sieve(0), Best.empty(count, np.full(len(queries), np.inf))
     for part in spans(len(rows), 2**24 // x.shape[1]):
         pulse()
         hits = Hits(query[part], rows[part], found[part], found[part])

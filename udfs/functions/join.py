@@ -83,10 +83,7 @@ def plan(
     """Without `queries`, each row of the source is searched against the others."""
     own, form = queries == LEFT_OUT, _FORMS[call.function]
     others = [] if own else [Name.typed("queries", queries)]
-    takes = ["among", "exclude"]
-    target = Target.find(
-        call, model, source, others, metric=metric, filters=filters, takes=takes, ordered=own
-    )
+    target = Target.find(call, model, source, others, metric=metric, filters=filters, ordered=own)
     rows = target.source
     asked = rows if own else target.queries(call, query_id, query_series)
     sql = drive(call, _self_join(target, form) if own else _join(call, target, asked, form))

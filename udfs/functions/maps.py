@@ -32,7 +32,7 @@ _QUALITY = results("_drop_quality", "stress DOUBLE, spearman DOUBLE, entropy DOU
 
 def plan_embed(call: Call, model: Any, source: Any) -> str:
     """A place, and perhaps a cluster, for each row."""
-    target = Target.find(call, model, source, takes=["among"], ordered=True)
+    target = Target.find(call, model, source, ordered=True)
     rows, metric = target.source, target.metric(exact=False)
     read = rows.among(target.among) if target.among else rows.scan()
 

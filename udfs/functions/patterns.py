@@ -20,9 +20,7 @@ _FINDERS = {"drop_motifs": motifs, "drop_discords": discords}
 
 def plan(call: Call, model: Any, source: Any, metric: Any, **filters: Any) -> str:
     """The chosen rows, each with its neighbour. Under `among`, both are members."""
-    target = Target.find(
-        call, model, source, metric=metric, filters=filters, takes=["among"], ordered=True
-    )
+    target = Target.find(call, model, source, metric=metric, filters=filters, ordered=True)
     rows, find = target.source, _FINDERS[call.function]
     read = rows.among(target.among) if target.among else rows.scan()
 

@@ -19,12 +19,14 @@ from drop_sql.source import Batch
 from ..routes.choice import Routes
 from ..routes.searches import Search, Searches
 from ..routes.target import Target
+from ..runtime import direct, driver
 from ..runtime.binding import Call
-from ..runtime.driver import Plan, drive, results
+from ..runtime.driver import Plan
 from ..runtime.job import Job
 from ..sources.among import number_in
 from ..sources.ids import ID
 from ..sources.members import Members
+from ..sources.source import SqlSource
 
 FETCHED = 512  # about as many rows as a call reads by rowid
 RESULT_BYTES = 64  # that a neighbour takes while it is held, sorted and handed over
@@ -33,13 +35,14 @@ Options = dict[str, Any]
 # From the options of some queries, what to look for, and the greatest distance for each.
 Wanted = Callable[[list[Options]], tuple[Goal, np.ndarray | None]]
 
-_NEIGHBOURS = results("_drop_neighbours", f"id {ID}, distance DOUBLE, rank BIGINT")
+_COLUMNS = f"id {ID}, distance DOUBLE, rank BIGINT"
+_NEIGHBOURS = driver.results("_drop_neighbours", _COLUMNS)
+_AT_ONCE = direct.results("_drop_neighbours_at_once", _COLUMNS)
 
 
 def plan_knn(call: Call, model: Any, source: Any, metric: Any, **filters: Any) -> str:
     """The k nearest rows."""
-    takes = ["among", "without", "exclude"]
-    target = Target.find(call, model, source, metric=metric, filters=filters, takes=takes)
+    target = Target.find(call, model, source, metric=metric, filters=filters)
 
     def nearest(given: list[Options]) -> tuple[Goal, None]:
         return target.goal(given[0]["k"], given[0]["exclude"]), None
@@ -50,7 +53,7 @@ def plan_knn(call: Call, model: Any, source: Any, metric: Any, **filters: Any) -
 
 def plan_within(call: Call, model: Any, source: Any, metric: Any) -> str:
     """Every row within a radius."""
-    target = Target.find(call, model, source, metric=metric, takes=["among", "without", "exclude"])
+    target = Target.find(call, model, source, metric=metric)
 
     def within(given: list[Options]) -> tuple[Goal, np.ndarray]:
         metric = target.metric()
@@ -78,7 +81,7 @@ def _plan(call: Call, target: Target, wanted: Wanted, options: dict[str, str], c
                 f"the query must be {form}, not {shown(odd)}; "
                 "for a row's series pass (SELECT series FROM t WHERE id = …)"
             )
-        if len({options["rows"] for options in job.options}) > 1:
+        if len({options.get("rows") for options in job.options}) > 1:
             raise BadSource(
                 "its source differs from one caller to the next; search the whole table, "
                 "with among := (SELECT list(id) FROM … WHERE …)"
@@ -112,15 +115,21 @@ def _plan(call: Call, target: Target, wanted: Wanted, options: dict[str, str], c
 
     query = f"try(_query::DOUBLE[]{'[]' if channels else ''})"
     odd = f"CASE WHEN _query IS NOT NULL AND {query} IS NULL THEN typeof(_query) END"
-    # One read serves all callers, so a CTE must not depend on the caller's row.
-    digest = f"(SELECT sum(hash(_drop_row))::TEXT FROM {target.source.relation.sql} AS _drop_row)"
-    rows = digest if target.source.relation.is_cte else "NULL"
-    options = options | {"among": "_among", "odd": odd, "rows": rows}
-    options["without"] = "_drop_list(_without)" if target.without else "NULL"
+    options = options | {"among": "_among", "odd": odd}
+    if (relation := target.source.relation).is_cte:
+        # One read serves all callers, so it must not depend on the caller's row.
+        options["rows"] = f"(SELECT sum(hash(_drop_row))::TEXT FROM {relation.sql} AS _drop_row)"
+    if target.without:
+        options["without"] = "_drop_list(_without)"
     stages = members.stages + routes.stages if members else routes.stages
-    sql = drive(call, Plan(work, stages, _NEIGHBOURS, options, target.arguments, query))
+    is_short = call.given.constant and routes.are_short and stages == routes.stages
+    drive, result = (direct.drive, _AT_ONCE) if is_short else (driver.drive, _NEIGHBOURS)
+    sql = drive(call, Plan(work, stages, result, options, target.arguments, query))
     id, details = target.source.restored("_found.id"), target.source.details("_found.id")
-    return f"SELECT {id} AS id, {columns}{details} FROM ({sql}) AS _found"
+    # Such ids are restored by a subquery, which loses the order.
+    tagged = isinstance(target.source, SqlSource) and target.source.ids.is_tagged
+    order = " ORDER BY _found.rank ASC" * tagged
+    return f"SELECT {id} AS id, {columns}{details} FROM ({sql}) AS _found{order}"
 
 
 def _left_out(job: Job, members: Members) -> pa.Array:
@@ -138,4 +147,4 @@ def _groups(options: list[Options]) -> list[np.ndarray]:
 
 
 PLANNERS = {"drop_knn": plan_knn, "drop_within": plan_within}
-UDFS = [_NEIGHBOURS]
+UDFS = [_NEIGHBOURS, _AT_ONCE]

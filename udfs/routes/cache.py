@@ -38,9 +38,9 @@ class Slot(Generic[Kept]):
         last, count = self._scanned
         self._scanned = state, 1 + count * (state == last)
 
-    def is_due(self, state: object) -> bool:
+    def is_due(self, state: object, factor: int = 1) -> bool:
         """Whether the source has stayed in this state long enough to spend a few scans on it."""
-        return self._scanned[0] == state and self._scanned[1] >= self.patience
+        return self._scanned[0] == state and self._scanned[1] >= factor * self.patience
 
     @contextmanager
     def working(self) -> Iterator[bool]:

@@ -1,5 +1,6 @@
 """Which route a call takes: an index where one can serve, and a scan behind it."""
 
+import math
 from typing import Protocol
 
 import pyarrow as pa
@@ -8,11 +9,12 @@ from drop_sql.search import kernels
 
 from ..runtime.binding import Call
 from ..runtime.job import AnyRead, Job
+from . import tables
 from .cache import Indexes
+from .held import HeldTable
 from .matching import Matching
 from .parquet import ParquetIndex
 from .searches import Searches
-from .tables import TableIndex
 from .target import Target
 from .windows import WindowSource
 
@@ -41,11 +43,12 @@ class Routes:
             self.all: AnyRead = source.among(target.among) if target.among else source.scan()
             self.stages: list[list[AnyRead]] = [[self.all]]
             return
-        size = source.relation.size
-        large = size is None or size * target.record.model.d >= source.sizes.large
-        if large and not source.relation.subquery:
-            table = TableIndex.offered(call.statement, target, fetched)
-            self._index = table or ParquetIndex.offered(call.statement, target)
+        relation, sizes = source.relation, source.sizes
+        numbers = math.inf if relation.size is None else relation.size * target.record.model.d
+        self._large = large = numbers >= sizes.large
+        if numbers >= sizes.tiny and not relation.subquery:
+            index = tables.offered(call.statement, target, fetched)
+            self._index = index or ParquetIndex.offered(call.statement, target)
         if target.among:
             self.all = source.among(target.among)
             self._few = source.among(target.among, source.sizes.few_members) if large else None
@@ -59,6 +62,17 @@ class Routes:
         self.stages = list(self._index.stages) if self._index else []
         if reads_all or not self._index or self._index.may_need_scan:
             self.stages.append(last)
+
+    @property
+    def are_short(self) -> bool:
+        """Whether one query takes well under a second, with no read but a scan of a small table."""
+        target, source = self._target, self._target.source
+        if isinstance(source, WindowSource) or target.excludes or not kernels.are_loaded():
+            return False
+        if isinstance(self._index, HeldTable):
+            return not self.stages and self._index.is_small
+        is_scan = self.stages == [[self.all]]
+        return source.relation.has_rowids and not (self._large or target.among) and is_scan
 
     def by_index(self, job: Job, searches: Searches) -> bool:
         """Feed the searches only the rows that an index cannot rule out; False if none serves."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import duckdb
 
 from ..runtime import quoting
-from ..runtime.session import HeldUp, Session, Statement
+from ..runtime.session import HeldUp, Statement
 from ..sources import databases
 from ..sources.databases import Database
 from ..sources.relations import Relation
@@ -98,10 +98,10 @@ def sight(statement: Statement, table: Relation) -> Sighting | None:
             watch.link = None
             return None
         if catalog != before:
-            watch.since = _transaction(link)
+            watch.since = statement.new_transaction()
         # Undo buffers hold each ALTER that is uncommitted, or hidden from an old snapshot. They
         # also hold much that is harmless, so if there are any, ask when DDL last ran.
-        since = max(watch.since, _since(statement.session, link)) if undo else 0
+        since = max(watch.since, _since(statement, link)) if undo else 0
     checkpoint = databases.file_stamp(database.path) if database.path else canary and vacuums
     if not (database.path or checkpoint):
         _arm(statement, watch, database)
@@ -145,23 +145,19 @@ def _catalog(
     return watch.catalog
 
 
-def _since(session: Session, link: duckdb.DuckDBPyConnection) -> int:
+def _since(statement: Statement, link: duckdb.DuckDBPyConnection) -> int:
     """A transaction that began after the last DDL, which shows in the oid that a new entry gets."""
-    with session.reading(link):
+    with statement.session.reading(link):
         [(first, second)] = link.execute(
             """CREATE TEMP SEQUENCE first; CREATE TEMP SEQUENCE second;
             SELECT min(sequence_oid), max(sequence_oid) FROM duckdb_sequences() WHERE temporary"""
         ).fetchall()
-    quiet = session.state(_Quiet)
+    quiet = statement.session.state(_Quiet)
     quiet.step = min(quiet.step, second - first)
     if second != quiet.last_oid + 2 * quiet.step:
-        quiet.since = _transaction(link)
+        quiet.since = statement.new_transaction()
     quiet.last_oid = second
     return quiet.since
-
-
-def _transaction(link: duckdb.DuckDBPyConnection) -> int:
-    return int(link.execute("SELECT current_transaction_id()").fetchall()[0][0])
 
 
 def _signals(

@@ -70,7 +70,7 @@ class HeldRows:
 
 
 class HeldTable:
-    """See `choice.IndexRoute`. It is for a table in which nothing has changed."""
+    """See `choice.IndexRoute`. It is for a table, or files, in which nothing has changed."""
 
     expects_to_serve = True
 
@@ -78,6 +78,7 @@ class HeldTable:
         self._rows = rows
         self._members = Members.by_id(target.table, target.among) if target.among else None
         self.stages = self._members.stages if self._members else []
+        self.is_small = len(rows.rows) <= 2**20 and rows.nbytes <= 2**30
         self.may_need_scan = rows.index.has_bad_rows
 
     def serve(self, job: Job, searches: Searches) -> bool:

@@ -19,7 +19,7 @@ from ..runtime.session import Statement
 from ..sources.databases import file_stamp
 from ..sources.members import Members
 from .cache import Indexes, Slot
-from .held import HeldRows
+from .held import HeldRows, HeldTable
 from .searches import Searches
 from .target import Target
 
@@ -40,20 +40,19 @@ class HeldFiles:
 class ParquetIndex:
     """See `choice.IndexRoute`. Any change to the files has them all read again."""
 
+    may_need_scan = True
+
     def __init__(self, target: Target, slot: Slot[HeldFiles], stamp: object) -> None:
         self._target, self._slot, self._stamp = target, slot, stamp
-        if slot.contents and slot.contents.stamp != stamp:
-            slot.contents = None
-        self._held = held = slot.contents
         self._all = target.table.scan()
         self._members = Members.by_id(target.table, target.among) if target.among else None
-        self.expects_to_serve = bool(held) or slot.is_due(stamp)
-        self.may_need_scan = not held or held.rows.index.has_bad_rows
-        self.stages: list[list[AnyRead]] = [[self._all]] * (self.expects_to_serve and not held)
-        self.stages += self._members.stages if self._members and self.expects_to_serve else []
+        self.expects_to_serve = slot.is_due(stamp)
+        self.stages: list[list[AnyRead]] = []
+        if self.expects_to_serve:
+            self.stages = [[self._all], *(self._members.stages if self._members else [])]
 
     @classmethod
-    def offered(cls, statement: Statement, target: Target) -> "ParquetIndex | None":
+    def offered(cls, statement: Statement, target: Target) -> "ParquetIndex | HeldTable | None":
         """None unless the source is local Parquet files that have not just been written."""
         source, indexes = target.table, statement.session.state(Indexes)
         path, *rest = source.relation.path
@@ -61,17 +60,21 @@ class ParquetIndex:
             return None
         if not (stamp := _stamp(statement, path)):
             return None
-        return cls(target, target.slot(indexes, True, source.labels), stamp)
+        slot = target.slot(indexes, True, source.labels)
+        if (held := slot.contents) and held.stamp == stamp:
+            slot.served += 1
+            return HeldTable(held.rows, target)
+        slot.contents = None
+        return cls(target, slot, stamp)
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """See `choice.IndexRoute`."""
         if not self.expects_to_serve:
             self._slot.note_scan(self._stamp)
             return False
-        if not (held := self._held):
-            with self._slot.working() as mine:
-                if not (mine and (held := self._read(job))):
-                    return False
+        with self._slot.working() as mine:
+            if not (mine and (held := self._read(job))):
+                return False
         self._slot.served += 1
         return held.rows.serve(job, searches, self._members)
 

@@ -6,8 +6,8 @@ import pyarrow as pa
 from drop_sql.search.points import Points
 from drop_sql.source import Batch
 
-from ..runtime.driver import unpacked
 from ..runtime.job import Job, Read
+from ..runtime.rows import unpacked
 from ..runtime.session import Statement
 from ..sources.source import MARK, SqlSource
 

@@ -16,7 +16,7 @@ from drop_sql.search.points import Points
 from drop_sql.source import Batch
 
 from ..recordings import columns
-from ..runtime.binding import Call
+from ..runtime.binding import NULL, Call
 from ..runtime.job import AnyRead, Job
 from ..sources import among, keys
 from ..sources.among import Lists
@@ -56,21 +56,18 @@ class Target:
         *,
         metric: object = "euclidean",
         filters: Mapping[str, object] | None = None,
-        takes: Sequence[str] = (),
         needs_ids: bool = True,
         ordered: bool = False,
     ) -> "Target":
         """The source is read by the model's column names. `ordered` is as in `SqlSource`.
 
-        `filters` are the arguments that name columns. Of `among`, `without` and `exclude`, the
-        macro `takes` some.
+        `filters` are the arguments that name columns.
         """
         entry, record = reading.find(call.statement, model)
         name = arguments.choice("metric", metric, KINDS)
         names = [Name.of_source(entry, record.origin, source), *others]
-        asked = [f"(SELECT _{parameter} FROM _drop_arguments)" for parameter in takes]
-        (relation, *rest), found = look_up(call, names, asked)
-        types, origin = dict(zip(takes, found)), record.origin
+        relation, *rest = look_up(call, names)
+        origin = record.origin
         if source == LEFT_OUT and origin.group_column and origin.group_value is not None:
             relation = relation.group(origin.group_column, origin.group_value)
         given = {name: value for name, value in (filters or {}).items() if value != LEFT_OUT}
@@ -87,8 +84,7 @@ class Target:
             rows = SqlSource(
                 relation, series, id, sizes, record.model.preparation, ordered, keys=own_keys
             )
-        listed = among.element_types(types.get("among"), types.get("without"))
-        excludes = types.get("exclude", among.NULL) != among.NULL
+        listed, excludes = among.element_types(call.given), call.given.exclude != NULL
         return cls(entry, record, rows, rest, name, rules, query_keys, *listed, excludes)
 
     @property

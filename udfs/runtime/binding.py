@@ -6,20 +6,52 @@ not yet known, it is abandoned, and run again from the top once the answer is th
 """
 
 import json
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from drop_sql.threads import CORES
 
 from .session import Statement
 from .udf import Udf, blaming
 
 # Takes a `Call` and the macro's arguments by name, and gives SQL.
 Planner = Callable[..., str]
+NULL = '"NULL"'  # the type of a bare NULL
 
 
 class _Unanswered(Exception):
     def __init__(self, questions: list[str]) -> None:
         self.questions = questions
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the macro `_drop_given` tells of the arguments that may be columns or subqueries."""
+
+    among: str = "VARCHAR"  # this and the next two are types
+    without: str = NULL
+    exclude: str = NULL
+    constant: bool = False  # all are constants, so the call has one caller and one result
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Those of the caller's settings that govern a call."""
+
+    collation: str
+    cores: int
+    memory_limit: int
+
+
+_noted = threading.local()  # a `Given` by the function's name, for the `ask` that is bound next
+
+
+def note(function: str, among: str, without: str, exclude: str, constant: bool) -> str:
+    """The UDF `_drop_note`. It gets the type of a list of each argument."""
+    vars(_noted)[function] = Given(among[:-2], without[:-2], exclude[:-2], constant)
+    return "ok"
 
 
 @dataclass
@@ -30,7 +62,8 @@ class Call:
     function: str
     planner: Planner
     arguments: dict[str, Any]
-    collation: str  # the caller's default
+    given: Given
+    settings: Settings
     plans: list[dict[str, Any]] | None = None
     types: list[str] | None = None
     sql: str | None = None
@@ -67,8 +100,17 @@ class _Open:
 def udfs(planners: Mapping[str, Planner]) -> list[Udf]:
     """The UDFs behind the macro `_drop_sql`, for the functions that have these planners."""
 
-    def ask(statement: Statement, function: str, arguments: str, collation: str) -> list[str]:
-        call = Call(statement, function, planners[function], json.loads(arguments), collation)
+    def ask(
+        statement: Statement,
+        function: str,
+        arguments: str,
+        collation: str,
+        threads: int,
+        memory_limit: int | None,
+    ) -> list[str]:
+        given = vars(_noted).get(function, Given())
+        settings = Settings(collation, min(threads, CORES), memory_limit or 2**62)
+        call = Call(statement, function, planners[function], json.loads(arguments), given, settings)
         questions = call.attempt()
         statement.state(_Open).calls.append(call)
         return questions
@@ -90,8 +132,7 @@ def _write(statement: Statement, plans: list[str] | None) -> str | None:
     if not (expressions := call.attempt()):
         return call.sql
     calls.append(call)
-    # DuckDB binds the first branch first, and computes the key of struct_extract as it does. It
-    # then drops that branch for being empty. Unlike a NULL, a list of one always has a type.
+    # As with the macro `_drop_given`, the first branch is only bound.
     types = ", ".join(f"typeof([{expression}])" for expression in expressions)
     seen = f"struct_extract({{'ok': 0}}, {_SEE.call(statement, f'[{types}]')})"
     return (

@@ -6,23 +6,20 @@ stage has it. A last recursion takes the results piece by piece. Polling is wher
 interrupt. One loop over all reads would be shorter, but DuckDB scans on one thread in a recursion.
 """
 
-import json
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from drop_sql.errors import BadArgument
-from drop_sql.series import Series
-from drop_sql.source import Batch
-from drop_sql.threads import CORES
 
 from . import interrupts, quoting
 from .binding import Call
 from .job import AnyRead, Derived, Gate, Job, Read
+from .rows import COLUMNS, batch_of
 from .session import Statement
 from .udf import Udf, as_lists, blaming, rows_type
 
@@ -42,6 +39,12 @@ class Plan:
     arguments: str = "(SELECT 1)"  # the relation that this SQL reads, with a row for each caller
     query: str = "NULL"  # SQL for each caller's series
 
+    @property
+    def submitted(self) -> str:
+        """SQL for what `Job.add_callers` takes."""
+        options = ", ".join(f"'{name}': {sql}" for name, sql in self.options.items())
+        return f"to_json({{{options}}})::TEXT, {self.query}"
+
     @cached_property
     def reads(self) -> list[Sequence[Read]]:
         """The stages as SQL makes them: a derived read stands for its own, which come only once."""
@@ -57,16 +60,15 @@ class Plan:
 class _Run:
     """A plan in a statement, and its job."""
 
-    function: str
+    call: Call
     plan: Plan
-    statement: Statement
     job: Job | None = None
     busy: bool = False  # the job has started, and its last piece is not yet taken
     early: int | None = 0  # callers that came for results before the first; None once it has
 
     def stop(self) -> None:
         self.busy = False
-        self.statement.running.discard(self.stop)
+        self.call.statement.running.discard(self.stop)
         if job := self.job:
             job.cancel()
         interrupts.restore()
@@ -75,7 +77,7 @@ class _Run:
         """The job, which is started or told that the reads before `stage` are done."""
         assert self.job
         job, later = self.job, [read for reads in self.plan.reads[stage:] for read in reads]
-        with self.statement.lock, job.changed:
+        with self.call.statement.lock, job.changed:
             if job.thread is None:
                 self.busy = True
                 job.start(self.plan.work)
@@ -94,19 +96,16 @@ def drive(call: Call, plan: Plan) -> str:
     """The SELECT that runs `plan` and gives its result's rows."""
     statement, runs = call.statement, call.statement.state(_Runs).all
     number = len(runs)
-    runs.append(_Run(call.function, plan, statement))
+    runs.append(_Run(call, plan))
     statement.running.add(runs[number].stop)
-    options = ", ".join(f"'{name}': {sql}" for name, sql in plan.options.items())
-    limit = "try(parse_formatted_bytes(current_setting('memory_limit')))"
-    settings = f"[current_setting('threads'), {limit}]::BIGINT[]"
-    submit = _SUBMIT.call(statement, number, f"to_json({{{options}}})::TEXT", plan.query, settings)
+    submit = _SUBMIT.call(statement, number, plan.submitted)
     # The argument is no constant and the result is added to, so that DuckDB keeps the buffer.
     lease = f"n + {_LEASE.name}({quoting.literal(statement.caller)}, {number} + n)"
     ctes = [
         "_drop_lease(n) AS MATERIALIZED "
         f"(SELECT 0::BIGINT UNION ALL SELECT {lease} FROM _drop_lease WHERE n = 0)"
     ]
-    slots = f"SELECT {submit} AS slot FROM {_after(plan.arguments, '_drop_lease WHERE n < 0')}"
+    slots = f"SELECT {submit} AS slot FROM {after(plan.arguments, '_drop_lease WHERE n < 0')}"
     for stage, reads in enumerate(plan.reads):
         name, poll = f"_drop_{stage}", _POLL.call(statement, number, stage, "slot")
         ctes.append(
@@ -120,8 +119,8 @@ def drive(call: Call, plan: Plan) -> str:
         union = " UNION ALL ".join(
             read.sql(Gate(statement, number, gate.format(n))) for n, read in enumerate(reads, 1)
         )
-        feed = _FEED.call(statement, number, "position, id, series, misfit, label")
-        slots = f"SELECT slot FROM {_after(name, f'({union}) WHERE {feed}')} WHERE read <> {WAIT}"
+        feed = _FEED.call(statement, number, COLUMNS)
+        slots = f"SELECT slot FROM {after(name, f'({union}) WHERE {feed}')} WHERE read <> {WAIT}"
     take = plan.result.call(statement, number, "slot")
     ctes.append(
         f"_drop_result(slot, piece) AS (SELECT slot, (true, NULL)::{plan.result.returns} "
@@ -131,7 +130,7 @@ def drive(call: Call, plan: Plan) -> str:
     return f"WITH RECURSIVE {', '.join(ctes)} {rows}"
 
 
-def _after(rows: str, nothing: str) -> str:
+def after(rows: str, nothing: str) -> str:
     """A FROM clause of `rows`, which come only once DuckDB has found no row in `nothing`.
 
     Under a lateral join, where a LIMIT does not lower it, any other join would multiply the
@@ -166,23 +165,16 @@ def _lease(statement: Statement, plans: pa.Array) -> pa.Array:
     return pa.array(ones)
 
 
-def _submit(
-    statement: Statement, plans: pa.Array, options: pa.Array, queries: pa.Array, settings: pa.Array
-) -> pa.Array:
+def _submit(statement: Statement, plans: pa.Array, *submitted: pa.Array) -> pa.Array:
     """Add callers to the job, and give each its slot."""
-    run, parsed = _run(statement, plans), cache(json.loads)
-    with statement.lock, blaming(run.function):
+    run = _run(statement, plans)
+    with statement.lock, blaming(run.call.function):
         if run.busy:
             raise BadArgument(COPIED)
         if run.job is None or run.job.thread:  # a user's recursion may run the same call again
-            cores, limit = settings[0].as_py()
-            run.job = Job(statement, run.function, min(cores, CORES), limit or 2**62)
-            run.early = 0
+            run.job, run.early = Job(run.call), 0
             statement.running.add(run.stop)
-        first = len(run.job.options)
-        run.job.queries.append(Series.of(queries))
-        run.job.options += map(parsed, options.to_pylist())
-    return pa.array(np.arange(first, first + len(plans)))
+        return pa.array(run.job.add_callers(*submitted))
 
 
 def _poll(statement: Statement, plans: pa.Array, stages: pa.Array, slots: pa.Array) -> pa.Array:
@@ -191,7 +183,7 @@ def _poll(statement: Statement, plans: pa.Array, stages: pa.Array, slots: pa.Arr
     wanted = NO_READ
     if first.any():
         job, reads = run.started(stage), run.plan.reads[stage]
-        with blaming(run.function):
+        with blaming(run.call.function):
             if not job.poll(lambda: job.request or job.piece):
                 wanted = WAIT
             elif job.request and job.request.read in reads:
@@ -199,40 +191,13 @@ def _poll(statement: Statement, plans: pa.Array, stages: pa.Array, slots: pa.Arr
     return pa.array(np.where(first, wanted, NO_READ).astype(np.int32))
 
 
-def _feed(
-    statement: Statement,
-    plans: pa.Array,
-    positions: pa.Array,
-    ids: pa.Array,
-    series: pa.Array,
-    misfits: pa.Array,
-    labels: pa.Array,
-) -> pa.Array:
+def _feed(statement: Statement, plans: pa.Array, *columns: pa.Array) -> pa.Array:
     """Hand a read's rows to the job. All false, so that the rows go no further."""
     run = _run(statement, plans)
     assert run.job
-    with blaming(run.function):
-        rows = Series.of(series)
-        if misfits.null_count < len(misfits):  # those of another length than the column `series`
-            late = misfits.is_valid().to_numpy(zero_copy_only=False)
-            both = Series.joined([rows, Series.of(misfits)])
-            rows = both.take(np.arange(len(rows)) + late * len(rows))
-        plain, keys = unpacked(ids)
-        run.job.feed(Batch(positions.to_numpy(), rows, plain, _plain(labels), keys))
+    with blaming(run.call.function):
+        run.job.feed(batch_of(*columns))
     return pa.array(np.zeros(len(plans), bool))
-
-
-def unpacked(sent: pa.Array) -> tuple[pa.Array, tuple[pa.Array, ...]]:
-    """Ids and their keys, which a read sends as one struct if there are any keys."""
-    ids, *keys = map(_plain, sent.flatten() if pa.types.is_struct(sent.type) else [sent])
-    return ids, tuple(keys)
-
-
-def _plain(column: pa.Array) -> pa.Array:
-    """Few of Arrow's functions take the views that produce_arrow_string_view makes."""
-    if pa.types.is_binary_view(column.type):
-        return column.cast(pa.large_binary())
-    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
 
 
 def _take(statement: Statement, plans: pa.Array, slots: pa.Array) -> pa.Array:
@@ -241,7 +206,7 @@ def _take(statement: Statement, plans: pa.Array, slots: pa.Array) -> pa.Array:
     again = pa.StructArray.from_arrays(
         [pa.repeat(True, len(slots)), pa.nulls(len(slots))], ["more", "rows"]
     )
-    with statement.lock, blaming(run.function):
+    with statement.lock, blaming(run.call.function):
         assert run.job
         # Only the first caller's coming shows that the reads are over. It comes in the first round.
         if run.early is not None and slots.to_numpy().all():
@@ -251,10 +216,10 @@ def _take(statement: Statement, plans: pa.Array, slots: pa.Array) -> pa.Array:
             return again
         run.early = None
     job = run.started(len(run.plan.reads))
-    with blaming(run.function):
+    with blaming(run.call.function):
         job.poll(lambda: job.piece or job.request)
     if job.request and not job.piece:
-        raise RuntimeError(f"{run.function} wants a read that its plan does not have at this stage")
+        raise RuntimeError(f"{run.call.function} wants a read that its plan lacks at this stage")
     if not (piece := job.piece):
         return again
     table, offsets = piece.table, np.array([0, len(piece.table)])

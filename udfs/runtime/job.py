@@ -6,11 +6,15 @@ read, feeds it the rows, and in the end takes its results.
 """
 
 import atexit
+import contextvars
+import json
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from drop_sql import threads
@@ -18,6 +22,7 @@ from drop_sql.errors import BadArgument, DropError
 from drop_sql.series import Series
 from drop_sql.source import Batch
 
+from .binding import Call
 from .progress import Progress
 from .session import Statement
 
@@ -81,17 +86,17 @@ class Piece:
 class Job:
     """The work of one call. Under a lateral join it has many callers, each with its `slot`."""
 
-    statement: Statement
-    function: str
-    cores: int
-    memory_limit: int
+    call: Call
     options: list[dict[str, Any]] = field(default_factory=list)  # for each slot
     queries: list[Series] = field(default_factory=list)  # in batches, a series for each slot
     request: Request | None = None
     piece: Piece | None = None
     kept: dict[object, Any] = field(default_factory=dict)  # by its sources, until the work ends
+    at_hand: list[Batch] | None = None  # the rows of its only read, if that was made beforehand
 
     def __post_init__(self) -> None:
+        self.statement, self.function = self.call.statement, self.call.function
+        self.cores, self.memory_limit = self.call.settings.cores, self.call.settings.memory_limit
         self.progress, self.changed = Progress(self.function), threading.Condition()
         self.thread: threading.Thread | None = None
         self._error: BaseException | None = None
@@ -119,6 +124,10 @@ class Job:
         self.progress.done = None
         if isinstance(read, Derived):
             read.run(self, sink, details.get("keys"))
+            return
+        if self.at_hand is not None:
+            for batch in self.at_hand:
+                sink(batch)
             return
         with self.changed:
             self.request = request = Request(read, sink, **details)
@@ -149,16 +158,30 @@ class Job:
 
     # For the driver.
 
-    def start(self, work: Callable[["Job"], pa.Table]) -> None:
-        """Run `work`, whose result is the last piece."""
+    def add_callers(self, options: pa.Array, queries: pa.Array) -> np.ndarray:
+        """Take a batch of callers' arguments, and give their slots."""
+        first = len(self.options)
+        self.queries.append(Series.of(queries))
+        self.options += map(cache(json.loads), options.to_pylist())
+        return np.arange(first, len(self.options))
 
-        def run() -> None:
+    def run(self, work: Callable[["Job"], pa.Table]) -> pa.Table:
+        """Do `work` on this thread."""
+
+        def governed() -> pa.Table:
             threads.cores.set(self.cores)
             threads.watcher.set(self.pulse)
+            with threads.one_blas_thread():
+                return work(self)
+
+        return contextvars.copy_context().run(governed)
+
+    def start(self, work: Callable[["Job"], pa.Table]) -> None:
+        """Do `work` on a thread of its own. Its result is the last piece."""
+
+        def run() -> None:
             try:
-                with threads.one_blas_thread():
-                    table = work(self)
-                self.emit(table, last=True)
+                self.emit(self.run(work), last=True)
             except BaseException as error:
                 with self.changed:
                     # The traceback would keep the work's arrays alive.

@@ -14,11 +14,11 @@ import pyarrow as pa
 from drop_sql.catalog.names import LEFT_OUT
 from drop_sql.errors import BadArgument
 
+from ..runtime.binding import NULL, Given
 from ..runtime.session import Statement
 from ..runtime.udf import Udf
 from .ids import IdType, id_column
 
-NULL = '"NULL"'  # the type of a bare NULL
 _NOT_A_LIST = "{} must be a list of ids, such as [1, 2] or (SELECT list(id) FROM t)"
 
 
@@ -47,17 +47,17 @@ class Lists:
         return pa.StructArray.from_arrays([labels, ids], ["list", "id"])
 
 
-def element_types(among: str | None, without: str | None) -> tuple[IdType | None, IdType | None]:
-    """The type of the ids in arguments of these types; None where one is left out."""
+def element_types(given: Given) -> tuple[IdType | None, IdType | None]:
+    """The type of the ids in `among` and `without`; None where one is left out."""
 
-    def element(parameter: str, type: str | None, default: str) -> IdType | None:
-        if type is None or type == default:
+    def element(parameter: str, type: str, default: str) -> IdType | None:
+        if type == default:
             return None
         if not (type.endswith("]") or type == NULL):
             raise BadArgument(_NOT_A_LIST.format(parameter))
         return IdType(type if type == NULL else type[: type.rindex("[")])
 
-    return element("among", among, "VARCHAR"), element("without", without, NULL)
+    return element("among", given.among, "VARCHAR"), element("without", given.without, NULL)
 
 
 def number_in(options: dict[str, Any]) -> int | None:

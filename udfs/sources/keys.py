@@ -34,7 +34,7 @@ def _comparable(call: Call, parameter: str, column: str, sides: Sequence[Relatio
     type = types[0] if len(set(types)) == 1 else _common(call.statement, column, sides, types)
     known = (side.collations[name] for side, name in zip(sides, names) if side.collations)
     unknown = any(side.collations is None for side in sides)
-    collation = next(filter(None, known), None if unknown else call.collation)
+    collation = next(filter(None, known), None if unknown else call.settings.collation)
     values = (f"_t.{quoting.name(name)}" for name in names)
     return [
         _sent(v if own == type else f"{v}::{type}", type, collation)

@@ -113,10 +113,8 @@ class Name:
         return cls(origin.source, [path], remembered=True)
 
 
-def look_up(
-    call: Call, names: Sequence[Name], expressions: Sequence[str] = ()
-) -> tuple[list[Relation], list[str]]:
-    """The relation that each name means and, as a call asks only once, the expressions' types."""
+def look_up(call: Call, names: Sequence[Name]) -> list[Relation]:
+    """The relation that each name means. A call can ask only once."""
     spellings = [quoting.name(*spelling) for name in names for spelling in name.spellings]
     questions = [question.format(spelling) for spelling in spellings for question in _QUESTIONS]
     typed = [n for n, name in enumerate(names) if not name.remembered]
@@ -128,19 +126,19 @@ def look_up(
     ]
     # Those questions cannot see a CTE, so look again from where the call stands.
     unsure = [n for n in typed if _may_be_cte(*found[n], text)]
-    types = call.types_of([*(e for n in unsure for e in _probes(*found[n])), *expressions])
+    types = call.types_of([probe for n in unsure for probe in _probes(*found[n])])
     relations = {n: relation for n, (_, relation) in enumerate(found) if relation}
     for n, row, column in zip(unsure, types[::2], types[1::2]):
         if column == _CTE:
             with call.statement.cursor() as cursor:
                 columns = {name: str(type) for name, type in cursor.sqltype(row).children}
             relations[n] = Relation(names[n].label, columns, [], found[n][0], is_cte=True)
-    return [relations[n] for n in range(len(names))], types[2 * len(unsure) :]
+    return [relations[n] for n in range(len(names))]
 
 
 def source_named(call: Call, source: object) -> Relation:
     """The relation that the argument `source` names."""
-    return look_up(call, [Name.typed("source", source)])[0][0]
+    return look_up(call, [Name.typed("source", source)])[0]
 
 
 def _may_be_cte(spelling: Path, relation: Relation | None, text: str) -> bool:

@@ -10,6 +10,8 @@ class ReadSizes:
     """No result depends on these."""
 
     large: int = 2**21  # numbers in a table; a smaller one is scanned as fast as it is looked up
+    tiny: int = 2**18  # numbers in a table; a smaller one is scanned as fast as it is checked
+    rest: int = 16  # scans of an unchanged table between those sizes, after which it is held
     small: int = 2**29  # bytes of points, up to which a table's index holds them too
     sparse: int = 16  # rows scanned for each one kept, past which it pays to pack the kept ones
     few_members: int = 2_048  # rows of `among` that are read without asking an index

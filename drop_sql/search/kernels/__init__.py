@@ -12,9 +12,14 @@ _MODULES = ("simd", "coding", "selecting", "sweeping", "measuring")
 
 def load() -> None:
     """Load or compile the kernels, unless that is done. Only a recording needs `matching`."""
-    for name in _MODULES:
+    for name in () if are_loaded() else _MODULES:
         module = import_module(f"{__name__}.{name}")
         globals().update({kernel: getattr(module, kernel) for kernel in module.__all__})
+
+
+def are_loaded() -> bool:
+    """Whether a search can start at once."""
+    return "measure" in globals()  # of the last module
 
 
 def __getattr__(name: str) -> Any:

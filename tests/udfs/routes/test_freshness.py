@@ -173,6 +173,15 @@ def test_an_old_snapshot_is_not_given_rows_that_were_held_since():
         check(con)
 
 
+@pytest.mark.parametrize("where", ["memory", "file"])
+def test_a_small_table_is_held_only_while_it_rests(path, where):
+    with opened(path if where == "file" else ":memory:", large=2**30, small=2**30, rest=3) as con:
+        for step in (0, 1, 3, 5, 7):
+            warm(con)
+            con.execute(changes(random.Random(step), step, "FLOAT[]")[step])
+            assert check(con) == 0
+
+
 def test_writes_cost_only_their_own_rows(either, coded):
     warm(either)
     for step in range(14):

@@ -42,8 +42,8 @@ def blas_threads():
     ("call", "owner", "step"),
     [
         ("fit('t', 0.9)", fit, "fit_source"),
-        (f"knn('t', {Q})", Scan, "__init__"),
-        (f"knn('t', {Q})", Scan, "result"),
+        (f"knn('t', (SELECT {Q}))", Scan, "__init__"),
+        (f"knn('t', (SELECT {Q}))", Scan, "result"),
         ("knn_join('t', 't', 1) WHERE (SELECT count(*) FROM t)", Scan, "__init__"),
     ],
 )

@@ -60,6 +60,24 @@ def test_a_call_under_joins_subqueries_and_limits(con, relation, count):
     assert con.execute(sql).fetchall() == con.sql(sql).fetchall() == [(count,)]
 
 
+@pytest.mark.parametrize(
+    "around",
+    [
+        "FROM {}",
+        "FROM range(3), {} ORDER BY ALL",
+        "WITH u AS NOT MATERIALIZED (FROM {}) FROM u JOIN u AS v USING (id) ORDER BY ALL",
+        """WITH RECURSIVE r(n, id) AS (SELECT 0, 0::BIGINT UNION
+            SELECT n + 1, k.id FROM r, {} k WHERE n < 3) FROM r ORDER BY ALL""",
+    ],
+)
+@pytest.mark.parametrize("call", ["knn('t', {}, 4, without := [0])", "within('t', {}, 0.7)"])
+def test_constants_on_a_small_table_need_no_thread(con, monkeypatch, around, call):
+    by_thread = around.replace("NOT ", "").format("drop_" + call.format(f"(SELECT {Q})"))
+    expected = rows(con, by_thread)
+    monkeypatch.setattr(Job, "start", None)
+    assert rows(con, around.format("drop_" + call.format(Q))) == expected != []
+
+
 def test_a_cte_as_the_source_of_lateral_queries(con):
     lateral = """SELECT count(*) FROM range(4) r(i), LATERAL (
         WITH u AS (FROM t WHERE g = {}) FROM drop_knn('t', {}, i + 1, source := 'u'))"""
