@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arithmetic import blocks, coordinates, norms, usable
+from .arithmetic import blocks, coordinates, norms, squares, usable
 from .errors import BadSeries
 from .preparation import Preparation
 from .series import Series
@@ -102,7 +102,9 @@ class Model:
         else:
             parts = parallel(lambda part: self._projected(x[part]), spans(len(x), PART))
             reduced = np.concatenate(parts)
-        self.preparation.check(batch, reduced[:, :1])  # A gap makes every coordinate NaN.
+        if not np.isfinite(reduced).all():
+            self._mend(reduced, x)
+            self.preparation.check(batch, reduced[:, :1])
         return reduced
 
     def reduce(self, x: np.ndarray, dtype: type = np.float64) -> np.ndarray:
@@ -140,11 +142,9 @@ class Model:
     def prepared_residual(self, x: np.ndarray) -> np.ndarray:
         """The residuals of series that are prepared already."""
         found = np.empty(len(x))
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             for block in blocks(len(x), min(2 * self.d, 1_024)):
-                centred = x[block] - self.mean
-                centred -= coordinates(coordinates(centred, self.components), self._transposed)
-                found[block] = norms(centred)
+                found[block] = self._residuals(x[block] - self.mean)
         return np.where(np.isfinite(found), found, np.nan)
 
     @cached_property
@@ -169,20 +169,27 @@ class Model:
         rest = self.mean if self.origin is None else self.mean - self.origin
         return self.components.astype(np.float32), (self.components @ rest).astype(np.float32)
 
+    def _residuals(self, centred: np.ndarray) -> np.ndarray:
+        """By Pythagoras, or by subtracting the reconstruction where that would lose digits."""
+        z, whole = coordinates(centred, self.components), squares(centred)
+        found = np.sqrt(left := whole - squares(z))
+        if len(close := np.flatnonzero(~(left > 1e-4 * whole + 1e-280))):
+            found[close] = norms(centred[close] - coordinates(z[close], self._transposed))
+        return found
+
     def _projected(self, x: np.ndarray) -> np.ndarray:
-        """Float32 coordinates. Rows that overflow on the way are computed again in float64."""
         with np.errstate(invalid="ignore", over="ignore"):
-            reduced = (
-                self._reduce_in_float32(x) if x.dtype == np.float32 else self.reduce(x, np.float32)
-            )
-            if not np.isfinite(reduced).all():
-                again = np.flatnonzero(~usable(reduced))
-                reduced[again] = np.nan
-                again = again[usable(x[again])]
-                reduced[again] = self.reduce(x[again], np.float32)
-                if not np.isfinite(reduced[again]).all():
-                    raise BadSeries("a coordinate is too large for FLOAT; scale the series down")
-        return reduced
+            single = x.dtype == np.float32
+            return self._reduce_in_float32(x) if single else self.reduce(x, np.float32)
+
+    def _mend(self, reduced: np.ndarray, x: np.ndarray) -> None:
+        """Make a row with a gap all NaN, and compute one that overflowed again, in float64."""
+        again = np.flatnonzero(~usable(reduced))
+        reduced[again] = np.nan
+        again = again[usable(x[again])]
+        reduced[again] = self.reduce(x[again], np.float32)
+        if not np.isfinite(reduced[again]).all():
+            raise BadSeries("a coordinate is too large for FLOAT; scale the series down")
 
     def _reduce_in_float32(self, x: np.ndarray) -> np.ndarray:
         weights, shift = self._float32_map

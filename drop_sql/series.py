@@ -107,10 +107,23 @@ def single(array: pa.Array | pa.ChunkedArray) -> pa.Array:
 def to_arrow(x: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
     """A list array with a row of `x` each, NULL where not `present`. Rows may have channels."""
     count, width, *length = x.shape
-    values = to_arrow(x.reshape(-1, *length)) if length else x.reshape(-1)
+    values = to_arrow(x.reshape(-1, *length)) if length else _wrapped(x.ravel())
     offsets = np.arange(0, (count + 1) * width, width, dtype=np.int32)
-    nulls = None if present is None or present.all() else pa.array(~present)
-    return pa.ListArray.from_arrays(offsets, values, mask=nulls)
+    valid = None if present is None or present.all() else np.packbits(present, bitorder="little")
+    buffers = [None if valid is None else pa.py_buffer(valid), pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(pa.list_(values.type), count, buffers, children=[values])
+
+
+def _wrapped(x: np.ndarray) -> pa.Array:
+    """Arrow's converters let go of Python's lock, which a UDF is slow to get back."""
+    return pa.Array.from_buffers(pa.from_numpy_dtype(x.dtype), len(x), [None, pa.py_buffer(x)])
+
+
+def _viewed(array: pa.Array, dtype: type) -> np.ndarray:
+    """The reverse of `_wrapped`, for an array with no NULL."""
+    numbers = np.frombuffer(memoryview(array.buffers()[1] or b"").toreadonly(), np.uint8)
+    size = np.dtype(dtype).itemsize
+    return numbers[array.offset * size : (array.offset + len(array)) * size].view(dtype)
 
 
 def _floats(data: Any) -> np.ndarray:
@@ -144,7 +157,7 @@ def _from_arrow(array: pa.Array) -> Series:
         values = array.values.slice(array.offset * width, count * width)
         return Series.even(_numbers(values), count, width)
     if pa.types.is_list(type) and not nulls:
-        offsets = array.offsets.to_numpy()
+        offsets = _viewed(array.offsets, np.int32)
         lengths = offsets[1:] - offsets[:-1]
         values = array.values.slice(offsets[0], offsets[-1] - offsets[0])
     else:
@@ -166,4 +179,6 @@ def _is_list(type: pa.DataType, depth: int) -> bool:
 def _numbers(values: pa.Array) -> np.ndarray:
     if not pa.types.is_float32(values.type) and not pa.types.is_float64(values.type):
         values = values.cast(pa.float64(), safe=False)
-    return values.to_numpy(zero_copy_only=False)
+    if values.null_count:
+        return values.to_numpy(zero_copy_only=False)
+    return _viewed(values, np.float32 if pa.types.is_float32(values.type) else np.float64)

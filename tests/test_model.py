@@ -16,6 +16,16 @@ def test_reconstruction_inverts_projection_but_for_the_residual():
     np.testing.assert_allclose(model.residual(x), missed, atol=1e-4)
 
 
+@pytest.mark.parametrize("method", ["drop", "svd", "fft", "paa", "random"])
+@pytest.mark.parametrize("scale", [1e-170, 1, 1e170])
+def test_a_residual_keeps_its_digits_however_small_it_is(method, scale):
+    model = drop_sql.fit(walks(300, 50).astype(float) * scale, method=method, k=5)
+    inside, outside = model.components[0], np.linalg.svd(model.components)[2][-1]
+    sizes = 10.0 ** np.arange(-6, 3)
+    x = model.mean + scale * (inside + sizes[:, None] * outside)
+    np.testing.assert_allclose(model.residual(x), scale * sizes, rtol=1e-8)
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_row_gives_the_same_bits_in_any_batch(dtype):
     x = walks(1_003, 140).astype(dtype)

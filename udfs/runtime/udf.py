@@ -67,7 +67,7 @@ class Udf:
         def call(*columns: Any) -> Any:
             caller, *arguments = map(single, columns) if self.arrow else columns
             statement = session.statement(caller[0].as_py() if self.arrow else caller)
-            guarded = interrupts.enter(statement)
+            guarded = not self.pure and interrupts.enter(statement)  # those never wait for a job
             try:
                 with blaming(self.function or self.name[1:]):
                     return self.run(statement, *arguments)
