@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ..arithmetic import first_equal
+from .clumps import clumps
 from .coders import Coders, Effort
 from .codes import BLOCK, Asked, Coder
 from .filters import id_order, whole_ids
@@ -15,6 +16,43 @@ from .points import Lazy, Points
 from .sizes import Sizes
 from .sweep import Sweep
 from .topk import Nearest
+
+
+class _Coded:
+    """Some rows of a block, in leaves."""
+
+    def __init__(
+        self,
+        coder: Coder,
+        codes: np.ndarray,
+        rows: np.ndarray,
+        keys: list[np.ndarray],
+        boxed: bool,
+        sizes: Sizes,
+    ) -> None:
+        """There is a code for each of `rows`. Unless near ones are `boxed`, they go by a key."""
+        order = np.argsort(keys[0][rows], kind="stable") if keys else np.arange(len(rows))
+        self.coder = coder
+        self.leaves = Leaves.of(codes, None if boxed and coder.boxes else order, sizes)
+        self.leaves.positions[:] = rows[self.leaves.positions]
+        self._ranges: tuple[object, list[list[np.ndarray]]] = None, []
+
+    def closed(self, sieve: Sieve) -> Iterator[np.ndarray]:
+        """For each condition, [leaf, query]: whether it refuses all rows."""
+        known, ranges = self._ranges
+        if known is not sieve.keys:  # keys are numbered anew for each set of queries
+            starts = np.arange(0, len(self.leaves.positions), self.leaves.size)
+            ranges = [
+                [end.reduceat(key, starts)[:, None] for end in (np.minimum, np.maximum)]
+                for key in (key[self.leaves.positions] for key in sieve.keys)
+            ]
+            self._ranges = sieve.keys, ranges
+        for at, (least, most) in enumerate(ranges):
+            low, high = sieve.ranges[:, at].T.copy()
+            if sieve.inside[at]:
+                yield (most < low) | (high < least)
+            elif (most - least).view(np.uint64).min() <= (high - low).view(np.uint64).max():
+                yield (low <= least) & (most <= high)
 
 
 class Block:
@@ -38,13 +76,14 @@ class Block:
         rows, kinds = np.arange(len(points)), sieve.groups[: goal.one_per is not None]
         if goal.k and not len(sieve.lists):
             rows = _without_surplus_duplicates(points, codes, [*keys, *kinds], goal)
-        if boxed and coder.boxes:
-            self.leaves = Leaves.of(codes if len(rows) == len(codes) else codes[rows], None, sizes)
-            self.leaves.positions[:] = rows[self.leaves.positions]
-        else:
-            order = rows[np.argsort(keys[0][rows], kind="stable")] if keys else rows
-            self.leaves = Leaves.of(codes, order, sizes)
-        self._ranges: tuple[object, list[list[np.ndarray]]] = None, []
+        self._clumps: list[_Coded] = []
+        if len(rows) >= sizes.clumped:
+            for own, members in list(clumps(coder, points, codes, rows)):
+                coded = _Coded(own, own(points.take(members).x), members, keys, boxed, sizes)
+                self._clumps.append(coded)
+                rows = np.setdiff1d(rows, members, assume_unique=True)
+        codes = codes if len(rows) == len(codes) else codes[rows]
+        self._rest = _Coded(coder, codes, rows, keys, boxed, sizes)
 
     def search(
         self,
@@ -58,15 +97,31 @@ class Block:
 
         A query is given up once its radius is below `floor`.
         """
-        sweep = Sweep(self.coder, asked, nearest.radius, nearest.goal.count, sieve, self._sizes)
-        for batch in sweep.over(self.leaves, self._closed(sieve), floor):
-            batch = batch._replace(slot=self.leaves.positions[batch.slot])
-            for hits, x, rows in self._with_rows(sweep, batch):
-                hits = sweep.measured_by(x, rows, hits.slot, queries, hits)
-                nearest.add(hits.query, hits.slot, hits.low, self.points)
-            np.minimum(sweep.radius, nearest.radius, out=sweep.radius)
-        nearest.give_up(sweep.radius < floor)
-        return sweep.measured
+
+        def visit(rows: _Coded, asked: Asked, skipping: np.ndarray | None = None) -> int:
+            sweep = Sweep(rows.coder, asked, nearest.radius, nearest.goal.count, sieve, self._sizes)
+            closed = list(rows.closed(sieve))
+            if skipping is not None:
+                closed.append(np.broadcast_to(skipping, (len(rows.leaves), len(queries))))
+            for batch in sweep.over(rows.leaves, closed, floor):
+                batch = batch._replace(slot=rows.leaves.positions[batch.slot])
+                for hits, x, index in self._with_rows(sweep, batch):
+                    hits = sweep.measured_by(x, index, hits.slot, queries, hits)
+                    nearest.add(hits.query, hits.slot, hits.low, self.points)
+                np.minimum(sweep.radius, nearest.radius, out=sweep.radius)
+            nearest.give_up(sweep.radius < floor)
+            return sweep.measured
+
+        measured = visit(self._rest, asked)
+        if self._clumps:
+            # Seen from afar, a clump's rows are all alike, so a query visits the nearest one first.
+            first = np.argmin([clump.coder.centred(queries)[1] for clump in self._clumps], axis=0)
+            coded = [clump.coder.queries(queries) for clump in self._clumps]
+            for later in (False, True):
+                for number, clump in enumerate(self._clumps):
+                    if not (skipping := (first == number) == later).all():
+                        measured += visit(clump, coded[number], skipping)
+        return measured
 
     def _with_rows(self, sweep: Sweep, hits: Hits) -> Iterator[tuple[Hits, np.ndarray, np.ndarray]]:
         """Some hits at a time, with a matrix that has their rows, and their indices in it."""
@@ -79,23 +134,6 @@ class Block:
             rows, index = np.unique(some.slot, return_inverse=True)
             yield some, x[rows], index
             hits = sweep.within(hits.take(slice(len(some.slot), None)))
-
-    def _closed(self, sieve: Sieve) -> Iterator[np.ndarray]:
-        """For each condition, [leaf, query]: whether it refuses all rows."""
-        known, ranges = self._ranges
-        if known is not sieve.keys:  # keys are numbered anew for each set of queries
-            starts = np.arange(0, len(self.leaves.positions), self.leaves.size)
-            ranges = [
-                [end.reduceat(key, starts)[:, None] for end in (np.minimum, np.maximum)]
-                for key in (key[self.leaves.positions] for key in sieve.keys)
-            ]
-            self._ranges = sieve.keys, ranges
-        for at, (least, most) in enumerate(ranges):
-            low, high = sieve.ranges[:, at].T.copy()
-            if sieve.inside[at]:
-                yield (most < low) | (high < least)
-            elif (most - least).view(np.uint64).min() <= (high - low).view(np.uint64).max():
-                yield (low <= least) & (most <= high)
 
 
 def piloted(

@@ -16,6 +16,7 @@ class Sizes:
     stride: int = 2**31  # products that a kernel computes between chances to be interrupted
     wide_exclude: int = 16  # the least `exclude` for which a join may find results one by one
     pilot: int = 16  # queries that try the basis before the rest rely on it
+    clumped: int = 8_192  # rows, among fewer of which near-copies are simply measured
     many_queries: int = 8_192  # for more, even a basis that keeps little is worth trying
     measure_cost: int = 80  # pairs that can be bounded in the time that measuring one takes
     always_prune: bool = False  # use the basis even where brute force would be faster

@@ -10,6 +10,8 @@ from .filters import groups_of, id_order, numbered, whole_ids
 from .goal import Goal
 from .points import Points
 
+ROUNDS = 256  # for a larger k, going through the pairs one by one beats a round for each result
+
 
 class Neighbours(NamedTuple):
     """Pairs of a query's index and a row's id, with their distances."""
@@ -123,7 +125,7 @@ class Nearest:
         found, k, exclude = self.trim(), self.goal.k, self.goal.exclude
         if exclude is None:
             return found
-        return _spaced(found, k, exclude) if k else _all_spaced(found, exclude)
+        return _spaced(found, k, exclude) if k and k <= ROUNDS else _in_turn(found, k, exclude)
 
 
 def apart(a: np.ndarray, b: np.ndarray, exclude: int) -> np.ndarray:
@@ -153,8 +155,7 @@ def _is_first(query: np.ndarray, groups: np.ndarray) -> np.ndarray:
 def _spaced(found: Neighbours, k: int, exclude: int) -> Neighbours:
     """Take each query's nearest row, pass over those that it rules out, and repeat."""
     chosen: list[np.ndarray] = []
-    left, ids = np.arange(len(found.query)), whole_ids(found.ids)
-    values = left if found.values is None else numbered(found.values, nulls_equal=False)[0]
+    left, ids, values = np.arange(len(found.query)), whole_ids(found.ids), _values(found)
     while len(left) and len(chosen) < k:
         first = np.append(True, np.diff(found.query[left]) != 0)
         chosen.append(left[first])
@@ -163,14 +164,24 @@ def _spaced(found: Neighbours, k: int, exclude: int) -> Neighbours:
     return found.take(np.sort(np.concatenate(chosen))) if chosen else found
 
 
-def _all_spaced(found: Neighbours, exclude: int) -> Neighbours:
+def _in_turn(found: Neighbours, k: int | None, exclude: int) -> Neighbours:
     """As `_spaced`, for any number of results. A run of exclude + 1 ids has one at most."""
     taken: dict[tuple[int, int], int] = {}
-    chosen = []
-    for at, (query, id) in enumerate(zip(found.query.tolist(), whole_ids(found.ids).tolist())):
+    chosen, used = [], set()
+    columns = found.query, whole_ids(found.ids), _values(found)
+    for at, (query, id, value) in enumerate(zip(*(column.tolist() for column in columns))):
         run = id // (exclude + 1)
         rivals = (taken.get((query, near)) for near in (run, run - 1, run + 1))
-        if all(other is None or abs(other - id) > exclude for other in rivals):
+        if (query, value) not in used and all(r is None or abs(r - id) > exclude for r in rivals):
             taken[query, run] = id
+            used.add((query, value))
             chosen.append(at)
-    return found.take(np.array(chosen, int))
+    found = found.take(np.array(chosen, int))
+    return found.take(np.flatnonzero(found.rank <= k)) if k else found
+
+
+def _values(found: Neighbours) -> np.ndarray:
+    """Numbers that are equal for the pairs whose rows share a value of `one_per`."""
+    if found.values is None:
+        return np.arange(len(found.query))
+    return numbered(found.values, nulls_equal=False)[0]

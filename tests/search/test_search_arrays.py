@@ -24,6 +24,7 @@ from drop_sql.search.join import join, self_join
 from drop_sql.search.metric import Metric
 from drop_sql.search.points import Points
 from drop_sql.search.scan import Scan
+from drop_sql.search.topk import ROUNDS
 
 IDS = np.random.default_rng(2).permutation(ROWS)
 SMALL = replace(TINY, group=128, pending=2**15, piece=2**13)  # for self-joins
@@ -119,6 +120,36 @@ def test_among_with_repeated_and_extreme_ids(exclude, lowest):
     for row in range(0, 400, 38):
         expected = [naive.knn(hidden, ids.tolist(), x[r], 3, exclude, r) for r in (row, row + 1)]
         naive.assert_same(found[ids[row]], expected[0] + expected[1])
+
+
+@pytest.mark.parametrize("one_per", [False, True])
+def test_many_results_that_exclude_each_other(one_per):
+    x, model = fitted("walks")
+    rows = Points(x, pa.array(IDS), (pa.array(np.arange(ROWS) % 900),) * one_per)
+
+    def nearest(k):
+        scan = Scan(Metric(model), rows.take(np.arange(2)), Goal(k, 1, (Rule.ONE_PER,) * one_per))
+        scan.feed(rows)
+        return by_query([(pa.array([0, 1]), scan.result())])
+
+    for query, found in nearest(2 * ROUNDS).items():
+        assert len(found) == 2 * ROUNDS and found[:ROUNDS] == nearest(ROUNDS)[query]
+        if not one_per:
+            naive.assert_same(found, naive.knn(x, IDS, x[query], 2 * ROUNDS, 1))
+
+
+@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+@pytest.mark.parametrize("clumps", [1, 3])
+def test_clumps_of_near_copies_are_not_measured_pair_by_pair(measured, name, clumps):
+    x = walks(9_000, 48)
+    model = drop_sql.fit(x)
+    x[3_000:] = x[np.arange(6_000) % clumps] + 1e-4 * walks(6_000, 48, seed=1)
+    ids = np.arange(len(x))
+    found = by_query(self_join(Metric(model, name=name), [Points(x, pa.array(ids))], Goal(3)))
+    assert sum(measured) < 6_000**2 / clumps / 20
+    for row in range(0, len(x), 901):
+        nearest = np.sort(np.delete(naive.distances(x, x[row].astype(float), name), row))[:3]
+        np.testing.assert_allclose([pair[1] for pair in found[row]], nearest, atol=1e-14)
 
 
 def test_nothing_to_search():

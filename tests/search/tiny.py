@@ -11,6 +11,7 @@ TINY = Sizes(
     pending=2_000,
     piece=1_000,
     wide_exclude=8,
+    clumped=500,
     always_prune=True,
     few_numbers=2**9,
     short_batch=2**15,
