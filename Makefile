@@ -5,9 +5,9 @@ example: .venv/has-package
 	$(BIN)/python examples/quickstart.py
 
 test: .venv/has-dev
-	$(BIN)/python -m pytest -q -n auto -m "not slow"
+	$(BIN)/python -m pytest -q -n auto --dist worksteal -m "not slow"
 
-# Kills, calibration on real data, and Spark.
+# Kills, calibration on real data, Spark, and whatever else takes seconds.
 test-slow: .venv/has-dev
 	$(BIN)/python -m pytest -q -m slow
 

@@ -25,12 +25,14 @@ def run(monkeypatch):
     return connection_after
 
 
+@pytest.mark.slow
 def test_the_ventricular_beat_is_the_strangest_stretch(run):
     con = run("long_ecg.py")
     assert value(con, "SELECT second FROM anomalies LIMIT 1") == pytest.approx(320, abs=0.8)
     assert rows(con, "FROM similar_beats LIMIT 1") == [(1, 10.0, 0.0)]
 
 
+@pytest.mark.slow
 def test_the_fleets_two_bad_days_rank_first(run):
     found = rows(run("fleet.py"), "SELECT per, start, stop FROM anomalies ORDER BY rank LIMIT 2")
     days = {"pump_2": datetime(2025, 1, 21, 5), "pump_5": datetime(2025, 2, 10, 9, 30)}
@@ -70,6 +72,7 @@ def test_drilling_down_lowers_the_stress(run):
     assert by_mds < by_pca < before
 
 
+@pytest.mark.slow
 def test_the_pictures_are_those_in_the_docs(run, tmp_path):
     run("pictures.py", str(tmp_path))
     drawn = {file.name for file in tmp_path.iterdir()}

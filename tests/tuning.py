@@ -21,11 +21,15 @@ SMALL = ReadSizes(
 )
 
 
+def session(con):
+    [(number,)] = con.execute("SELECT _drop_session()").fetchall()
+    return registration._sessions[number]
+
+
 def tune(con, sizes=SMALL, **changes):
-    registration.register(con).set(replace(sizes, **changes))
+    session(con).set(replace(sizes, **changes))
     return con
 
 
 def indexes(con):
-    [(number,)] = con.execute("SELECT _drop_session()").fetchall()
-    return registration._sessions[number].state(Indexes)
+    return session(con).state(Indexes)

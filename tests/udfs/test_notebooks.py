@@ -95,6 +95,7 @@ assert [(id,) for id in found["id"]] == con.execute('''{BRUTE_FORCE}''').fetchal
 """
 
 
+@pytest.mark.slow
 def test_jupysql(path, tmp_path):
     with duckdb.connect(path) as con:
         heartbeats.create(con, 500)

@@ -71,8 +71,10 @@ class Routes:
             return False
         if isinstance(self._index, HeldTable):
             return not self.stages and self._index.is_small
-        is_scan = self.stages == [[self.all]]
-        return source.relation.has_rowids and not (self._large or target.among) and is_scan
+        # Series that are resampled may be far longer than the model's.
+        is_small = not (self._large or target.record.model.preparation.resample)
+        is_scan = self.stages == [[self.all]] and not target.among
+        return source.relation.has_rowids and is_small and is_scan
 
     def by_index(self, job: Job, searches: Searches) -> bool:
         """Feed the searches only the rows that an index cannot rule out; False if none serves."""

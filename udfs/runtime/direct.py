@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from drop_sql import limits
 from drop_sql.source import Batch
 
 from .binding import Call
@@ -20,6 +21,8 @@ from .rows import COLUMNS, batch_of
 from .session import Statement
 from .udf import Udf, as_lists, blaming, rows_type
 
+MOST_HELD = 2**23  # numbers; a small table has more only if its series are longer than the model's
+
 
 @dataclass(eq=False)
 class _Run:
@@ -28,6 +31,7 @@ class _Run:
     call: Call
     plan: Plan
     batches: dict[int, Batch] = field(default_factory=dict)  # by their first positions
+    numbers: int = 0  # in those
     answer: pa.Array | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -58,10 +62,11 @@ def _hold(statement: Statement, plans: pa.Array, *columns: pa.Array) -> pa.Array
     """Keep a read's rows for the job. All false, so that the rows go no further."""
     run = statement.state(_Runs)[plans[0].as_py()]
     with blaming(run.call.function):
-        batch = batch_of(*columns)
+        first = (batch := batch_of(*columns)).positions[0]
     with run.lock:
-        if run.answer is None:
-            run.batches[batch.positions[0]] = batch
+        if run.answer is None and run.numbers <= MOST_HELD and first not in run.batches:
+            run.batches[first] = batch
+            run.numbers += len(batch.series.values)
     return pa.array(np.zeros(len(plans), bool))
 
 
@@ -72,6 +77,8 @@ def _answer(statement: Statement, plans: pa.Array, *submitted: pa.Array) -> pa.A
             job = Job(run.call, at_hand=list(run.batches.values()))
             job.add_callers(*(column[:1] for column in submitted))
             table = job.run(run.plan.work).drop_columns("slot")
+            # The work has met the long series, and has failed on them unless they were left out.
+            limits.require("the source's numbers", run.numbers, MOST_HELD, "remove the long series")
             run.answer, run.batches = as_lists(table, [0, len(table)]), {}
     return pa.concat_arrays([run.answer] * len(plans))
 

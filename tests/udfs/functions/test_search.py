@@ -296,6 +296,7 @@ def check_dbscan(con, x, eps, min_samples):
         assert cluster[row] == cluster[core][np.linalg.norm(x[core] - x[row], axis=1).argmin()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", sorted(set(KINDS) - {"gaps", "near-copies"}))
 def test_dbscan_agrees_with_scikit_learn(small, kind):
     fitted(small, x := awkward(kind)[:650], tlb=0.95)
@@ -304,6 +305,7 @@ def test_dbscan_agrees_with_scikit_learn(small, kind):
         check_dbscan(small, x, np.quantile(gaps[gaps > 0], share) * (1 + 1e-9), min_samples)
 
 
+@pytest.mark.slow
 def test_a_source_too_big_for_memory_is_searched_in_parts(small):
     fitted(small, x := walks(9_000, D), tlb=0.95)
     small.execute("SET memory_limit = '12MB'")

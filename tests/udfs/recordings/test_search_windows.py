@@ -98,7 +98,8 @@ def test_matches_equal_brute_force(reused, kind, normalize):
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
-        *((kind, {}) for kind in KINDS[:5]),
+        (KINDS[0], {}),
+        *(pytest.param(kind, {}, marks=pytest.mark.slow) for kind in KINDS[1:5]),
         ("walk", {"step": 5, "value": "['v', 'w']"}),
         ("nulls", {"step": 30, "normalize": "unit"}),
     ],

@@ -100,18 +100,12 @@ def count(con, arguments):
     return value(con, f"SELECT count(*) FROM drop_windows('s', 'v', 't', {arguments})")
 
 
-@pytest.fixture(scope="module")
-def shared():
-    with drop_sql.connect() as connection:
-        yield connection
-
-
 @pytest.fixture
-def con(shared):
-    """One database for the module, since connecting costs more than most of these tests."""
-    shared.begin()
-    yield shared
-    shared.rollback()
+def con(lasting):
+    """A shared database, since connecting costs more than most of these tests."""
+    lasting.begin()
+    yield lasting
+    lasting.rollback()
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -476,7 +470,8 @@ def test_sensor_exports_are_searched_after_one_message_at_most(data, name, choic
             assert nearest == pytest.approx(0, abs=1e-4)
 
 
-@pytest.mark.parametrize("options", ["", pytest.param(", every := 1", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("options", ["", ", every := 1"])
+@pytest.mark.slow
 def test_windows_larger_than_memory(tmp_path, options):
     with drop_sql.connect() as con:
         con.execute(

@@ -123,8 +123,9 @@ ALTER = changes(random.Random(0), 0, "FLOAT[]")[7]
 @pytest.mark.parametrize(
     ("seed", "type", "where"),
     [
-        *((0, "FLOAT[]", "memory"), (1, f"FLOAT[{D}]", "file"), (2, "DOUBLE[]", "attached file")),
-        (3, f"FLOAT[{D}]", "attached memory"),
+        *((0, "FLOAT[]", "memory"), (1, f"FLOAT[{D}]", "file")),
+        pytest.param(2, "DOUBLE[]", "attached file", marks=pytest.mark.slow),
+        pytest.param(3, f"FLOAT[{D}]", "attached memory", marks=pytest.mark.slow),
         *(
             pytest.param(seed, "FLOAT[]", PLACES[seed % 4], marks=pytest.mark.slow)
             for seed in range(4, 16)
@@ -271,6 +272,7 @@ def test_models_share_an_index_whose_basis_is_of_todays_rows(either, coded):
     assert indexes(either).served == before + 1 and not coded
 
 
+@pytest.mark.slow
 def test_searches_in_threads_during_writes_and_checkpoints(either):
     done, start = threading.Event(), threading.Barrier(3)
 
@@ -396,7 +398,7 @@ def test_a_database_that_writes_no_log(path, home):
     with duckdb.connect() as con:
         con.execute(f"ATTACH '{path}' AS q (RECOVERY_MODE no_wal_writes); USE q")
         con.execute("DETACH memory" if home else "SELECT 1")
-        warm(tune(con))
+        warm(tune(drop_sql.register(con)))
         con.execute(ALTER)
         warm(con)
 

@@ -123,6 +123,7 @@ def test_a_list_is_handled_once_however_many_rows_use_it(waves, monkeypatch):
     assert value(waves, sql) == 4_000 and len(handled) == 4
 
 
+@pytest.mark.slow
 def test_results_stream_or_count_against_the_memory_limit(con):
     create(con, "t", walks(20_000, 3))
     con.execute("SET memory_limit = '100MB'; CALL drop_fit('t')").fetchall()

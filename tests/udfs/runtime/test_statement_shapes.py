@@ -5,7 +5,7 @@ import threading
 
 import duckdb
 import pytest
-from helpers import WAVES, Q, rows, value
+from helpers import WAVES, Q, refused, rows, value
 
 import drop_sql
 from drop_sql.udfs import registration
@@ -76,6 +76,13 @@ def test_constants_on_a_small_table_need_no_thread(con, monkeypatch, around, cal
     expected = rows(con, by_thread)
     monkeypatch.setattr(Job, "start", None)
     assert rows(con, around.format("drop_" + call.format(Q))) == expected != []
+
+
+def test_a_small_table_of_series_that_are_far_too_long(con):
+    con.execute("""CREATE TEMP TABLE long AS
+        SELECT range AS id, repeat([1::FLOAT], 4000) AS series FROM range(2100)""")
+    with refused("model 't' takes series of length 24"):
+        rows(con, f"FROM drop_knn('t', {Q}, source := 'long')")
 
 
 def test_a_cte_as_the_source_of_lateral_queries(con):
