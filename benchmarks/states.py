@@ -12,13 +12,15 @@ from drop_sql.udfs import registration
 from drop_sql.udfs.routes.cache import Indexes
 
 from . import peers
-from .common import create, ecg_windows, fit, ratio, report, seconds, shown, table_of, walks
+from .common import create, ecg_windows, fit, ratio, report, seconds, shown, table_of, ucr, walks
 
 ROWS, ROUNDS = 1_000_000, 30
+PEERS = "DuckDB's scan; FAISS"
+SMALL = ("InsectWingbeatSound", "ECG5000", "Mallat", "NonInvasiveFetalECGThorax1", "FordA")
 
 
 def run():
-    for part in (table, parquet, upkeep):
+    for part in (table, parquet, upkeep, small):
         part()
 
 
@@ -62,12 +64,12 @@ class Bench:
     def many(self, source="*"):
         table_of(self.con, f"FROM drop_knn_join('t', 'q', 10, source := '{source}')")
 
-    def scan(self, source="t"):
+    def scan(self, source="t", rounds=7):
         type = self.con.sql(f"SELECT series FROM {source}").types[0]
         function = "list_distance" if str(type).endswith("[]") else "array_distance"
         sql = f"SELECT id FROM {source} ORDER BY {function}(series, ?::{type}) LIMIT 10"
         work = lambda: self.con.execute(sql, [next(self.queries).tolist()]).fetchall()  # noqa: E731
-        return np.median(self.timed(work, rounds=7))
+        return np.median(self.timed(work, rounds=rounds))
 
     def warm(self, source="*"):
         """Search until an index serves, and give the time of the search that made it ready."""
@@ -103,19 +105,19 @@ ALTER = """ALTER TABLE t ALTER series TYPE {type}
 
 
 def states(b, faiss):
-    """For each state, a cell for one query, and one for 1,000."""
+    """For each state, the ratios for one query, by its median and its mean, and for 1,000."""
     scan = b.scan()
 
     def row(write="", source="*", rounds=ROUNDS):
         one = b.timed(lambda: b.one(source), write, rounds)
         many = b.timed(lambda: b.many(source), write, 3)
-        return f"{ratio(scan / np.median(one))} ({ratio(scan / one.mean())})", ratio(
-            faiss / many.min()
-        )
+        return scan / np.median(one), scan / one.mean(), faiss / many.min()
 
-    first = b.timed(b.one, rounds=1)[0]
-    yield "First search", (ratio(scan / first), "")
-    yield "The search that builds the index", (ratio(scan / b.warm()), "")
+    def once(took):
+        return scan / took, None, None
+
+    yield "First search", once(b.timed(b.one, rounds=1)[0])
+    yield "The search that builds the index", once(b.warm())
     for state, write in WRITES.items():
         b.warm()
         yield state, row(write)
@@ -131,28 +133,54 @@ def states(b, faiss):
         b.warm()
         b.timed(b.one, rounds=3)
         b.con.execute(event)
-        after = b.timed(b.one, rounds=1)[0]
-        yield (
-            f"After {state}: the first search; the next",
-            (f"{ratio(scan / after)}; {ratio(scan / b.warm())}", ""),
-        )
+        yield f"The first search after {state}", once(b.timed(b.one, rounds=1)[0])
+        yield f"The second after {state}", once(b.warm())
     yield "A CREATE TABLE before each search", row("CREATE TABLE new_{n} (a INTEGER)", rounds=7)
     yield "A view", row(source="v", rounds=7)
-    yield "DuckDB's scan; FAISS", (shown(scan), shown(faiss))
+    yield PEERS, (scan, None, faiss)
 
 
 def table():
-    faiss, columns = flat_time(), {}
-    for name, x, queries in sets():
-        for kind, place in itertools.product(("ARRAY", "LIST"), ("memory", "file")):
+    """Each cell spans both data sets, in memory and on file."""
+    faiss, runs = flat_time(), {"ARRAY": [], "LIST": []}
+    for _, x, queries in sets():
+        for kind, place in itertools.product(runs, ("memory", "file")):
             with bench(x, queries, kind, place) as b:
-                columns[f"{name}, {kind}, {place}"] = dict(states(b, faiss))
-    for at, name in enumerate(("states-one", "states-many")):
-        cells = [
-            (s, *(column[s][at] for column in columns.values()))
-            for s in next(iter(columns.values()))
-        ]
-        report(name, ("state", *columns), [row for row in cells if row[1]])
+                runs[kind].append(dict(states(b, faiss)))
+
+    def cell(state, at, kinds):
+        found = [run[state][at] for kind in kinds for run in runs[kind]]
+        if None in found:
+            return ""
+        ends = map(shown if state == PEERS else ratio, (min(found), max(found)))
+        return " to ".join(dict.fromkeys(ends))
+
+    columns = {
+        "one query, ARRAY": (0, ["ARRAY"]),
+        "one query, LIST": (0, ["LIST"]),
+        "both, by the mean": (1, runs),
+        "1,000 queries, ARRAY": (2, ["ARRAY"]),
+        "1,000 queries, LIST": (2, ["LIST"]),
+    }
+    rows = [(s, *(cell(s, *column) for column in columns.values())) for s in runs["LIST"][0]]
+    report("states", ("state", *columns), rows)
+
+
+def small():
+    """One query on a table that DuckDB's own ORDER BY goes through in a few milliseconds."""
+    rows = []
+    tables = {"random walks": walks(200, 24)} | {name: ucr(name) for name in SMALL}
+    for name, x in tables.items():
+        cells = []
+        for place in ("memory", "file"):
+            with bench(x, x[::-1][:100], place=place) as b:
+                b.timed(b.one)
+                rest, scan = np.median(b.timed(b.one, rounds=99)), b.scan(rounds=99)
+                after = np.median(b.timed(b.one, "INSERT INTO t FROM t LIMIT 1"))
+                cells += [f"{shown(rest)}, {ratio(scan / rest)}", ratio(scan / after)]
+        rows.append((name, f"{len(x):,} × {x.shape[1]:,}", *cells))
+    header = "in memory", "after an insert", "on file", "after an insert"
+    report("states-small", ("data", "shape", *header), rows)
 
 
 def parquet():

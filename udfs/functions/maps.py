@@ -18,6 +18,7 @@ from ..routes.windows import WindowSource
 from ..runtime.binding import Call
 from ..runtime.driver import Plan, drive, results
 from ..runtime.job import AnyRead, Job, Read
+from ..runtime.rows import select
 from ..sources.among import Lists, number_in
 from ..sources.ids import ID
 from ..sources.relations import Name
@@ -85,8 +86,8 @@ def plan_quality(call: Call, model: Any, embedding: Any, source: Any) -> str:
         SELECT {key} AS _key, [_m.x::DOUBLE, _m.y::DOUBLE] AS _point FROM {drawn.sql} AS _m
         WHERE isfinite(_point[1]) AND isfinite(_point[2]) AND _key {known}
         {order} LIMIT {MEASURED})"""
-    point = "_rank AS position, 0 AS id, _point AS series, NULL AS misfit, 0 AS label"
-    places = Read(lambda gate: f"SELECT {point} FROM _drop_sample, {gate.rows} WHERE _open")
+    point = select("0", position="_rank", series="_point")
+    places = Read(lambda gate: f"{point} FROM {gate.passing('_drop_sample')}")
     series = rows.of_ids("_drop_sample")
 
     def work(job: Job) -> pa.Table:

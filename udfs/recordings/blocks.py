@@ -20,7 +20,7 @@ from drop_sql.series import Series, single
 from drop_sql.source import Batch
 
 from ..runtime.job import Job
-from ..runtime.session import BEGIN_READING
+from ..sources.spill import spill
 
 
 @dataclass
@@ -125,15 +125,13 @@ class Blocks:
         if not self._may_spill:
             self.failed, self._blocks = True, []
         elif waiting:
-            verb = "INSERT INTO blocks" if self._cursor else "CREATE TEMP TABLE blocks AS"
             self._cursor = self._cursor or self._job.statement.cursor()
             table = {
                 "number": [block.number for block, _ in waiting],
                 "samples": [samples.values.ravel() for _, samples in waiting],
                 "ticks": [samples.ticks for _, samples in waiting],
             }
-            self._cursor.register("new", pa.table(table)).execute(f"{verb} FROM new")
-            self._cursor.unregister("new").commit().execute(BEGIN_READING)
+            spill(self._cursor, "blocks", pa.table(table))
             for block, _ in waiting:
                 block.samples = None
 

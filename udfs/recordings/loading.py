@@ -13,10 +13,10 @@ import pyarrow as pa
 from drop_sql import limits
 from drop_sql.recordings.windows import RECORDINGS, Samples, Windows
 from drop_sql.search.filters import numbered
-from drop_sql.source import Batch
 
 from ..runtime import quoting
 from ..runtime.job import Gate, Job, Read
+from ..runtime.rows import select
 from . import samples
 from .blocks import Blocks, in_order, without_gaps
 from .recording import Recording
@@ -54,9 +54,7 @@ class Loader:
 
     def digest(self, job: Job) -> str | None:
         """A value that differs after any change to a table's samples; None for another source."""
-        found: list[Batch] = []
-        if self._digest:
-            job.read(self._digest, found.append)
+        found = job.batches(self._digest) if self._digest else []
         return found[0].ids[0].as_py() if found else None
 
     def load(self, job: Job) -> Loaded:
@@ -127,8 +125,8 @@ class Loader:
         columns = ", ".join(map(quoting.name, [recording.time, *recording.values]))
         # Hashing twice mixes the columns, so that values which trade places change the sum.
         row = f"hash(hash({columns}{f', {recording.key_sql()}' * bool(recording.per)}))"
-        return f"""SELECT 0 AS position, sum({row})::VARCHAR AS id, NULL AS series, NULL AS misfit,
-            0 AS label FROM {recording.relation.sql}, {gate.rows} WHERE _open HAVING count(*) > 0"""
+        rows = gate.passing(recording.relation.sql)
+        return f"{select(f'sum({row})::VARCHAR')} FROM {rows} HAVING count(*) > 0"
 
     def _as_is_sql(self, gate: Gate) -> str:
         recording = self._gated(gate)
@@ -151,9 +149,9 @@ class Loader:
         group = f", _group := ({recording.fields_sql()[0]})::VARCHAR" if self._grouped else ""
         per = recording.sent_per(recording.per_sql())
         id = f"struct_pack(_per := {per}, _run := run::BIGINT{group})"
-        return f"""SELECT 0 AS position, {id} AS id, [{values}] AS series, NULL AS misfit,
-            list({guard}({recording.clock.sent("time")})) AS label
-            FROM ({rows}) GROUP BY recording, run, n >> {BLOCK_BITS}"""
+        ticks = f"list({guard}({recording.clock.sent('time')}))"
+        block = select(id, series=f"[{values}]", label=ticks)
+        return f"{block} FROM ({rows}) GROUP BY recording, run, n >> {BLOCK_BITS}"
 
 
 def longest_even_step(windows: Windows, recordings: range) -> Fraction | None:

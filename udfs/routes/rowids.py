@@ -4,10 +4,9 @@ import numpy as np
 import pyarrow as pa
 
 from drop_sql.search.points import Points
-from drop_sql.source import Batch
 
 from ..runtime.job import Job, Read
-from ..runtime.rows import unpacked
+from ..runtime.rows import select, unpacked
 from ..runtime.session import Statement
 from ..sources.source import MARK, SqlSource
 
@@ -17,21 +16,16 @@ NO_ROWS = np.empty(0, np.int64)
 
 def visible(table: str, extent: int) -> Read:
     """One row: a bit for each rowid up to `extent`, and a list of any later ones."""
+    later = f"(SELECT list(rowid) FROM {table} WHERE rowid > {extent})"
+    bits = select(f"bitstring_agg(_rowid, 0, {extent})::BLOB", label=later)
+    rows = f"(SELECT rowid AS _rowid FROM {table} WHERE rowid <= {extent})"
     # An aggregate gives a row even if there is no input, so the gate must stop that too.
-    return Read(
-        lambda gate: (
-            f"""SELECT 0 AS position, bitstring_agg(_rowid, 0, {extent})::BLOB AS id,
-            NULL AS series, NULL AS misfit,
-            (SELECT list(rowid) FROM {table} WHERE rowid > {extent}) AS label
-        FROM (SELECT rowid AS _rowid FROM {table} WHERE rowid <= {extent}), {gate.rows}
-        WHERE _open HAVING (FROM {gate.rows})"""
-        )
-    )
+    return Read(lambda gate: f"{bits} FROM {gate.passing(rows)} HAVING (FROM {gate.rows})")
 
 
 def read_visible(job: Job, read: Read, extent: int) -> tuple[np.ndarray, np.ndarray]:
     """From `visible`, a mask of the committed rowids, and a list of the caller's own."""
-    [row] = _batches(job, read)
+    [row] = job.batches(read)
     bits = np.unpackbits(np.frombuffer(row.ids[0].as_py() or b"", np.uint8)).view(bool)
     seen = bits[-1 - extent :]  # the padding of a BIT comes first
     seen = seen[: seen.tobytes().rfind(1) + 1]
@@ -44,18 +38,13 @@ def read_visible(job: Job, read: Read, extent: int) -> tuple[np.ndarray, np.ndar
 
 def marked(rows: str) -> Read:
     """Each rowid and its mark, gathered into lists, as a call of Python costs more than a batch."""
-    return Read(
-        lambda gate: (
-            f"""SELECT 0 AS position, list(_position) AS id, NULL AS series,
-            NULL AS misfit, list({MARK}) AS label
-        FROM {rows}, {gate.rows} WHERE _open GROUP BY _position >> 16"""
-        )
-    )
+    lists = select("list(_position)", label=f"list({MARK})")
+    return Read(lambda gate: f"{lists} FROM {gate.passing(rows)} GROUP BY _position >> 16")
 
 
 def read_marked(job: Job, read: Read) -> tuple[np.ndarray, np.ndarray]:
     """From `marked`, the rowids and their marks."""
-    parts = _batches(job, read)
+    parts = job.batches(read)
     rowids = [NO_ROWS, *(part.ids.flatten().to_numpy() for part in parts)]
     marks = [NO_ROWS.view(np.uint64), *(part.labels.flatten().to_numpy() for part in parts)]
     return np.concatenate(rowids), np.concatenate(marks)
@@ -70,18 +59,13 @@ def read_marks_from(statement: Statement, source: SqlSource, first: int) -> list
 
 def keyed(source: SqlSource, ids: bool) -> Read:
     """As `marked`, for each row's keys and, if wanted, its id."""
-    return Read(
-        lambda gate: (
-            f"""SELECT 0 AS position, list({source.sent(ids)}) AS id, NULL AS series,
-            NULL AS misfit, list(_position) AS label
-        FROM {source.rows}, {gate.rows} WHERE _open GROUP BY _position >> 14"""
-        )
-    )
+    lists, rows = select(f"list({source.sent(ids)})", label="list(_position)"), source.rows
+    return Read(lambda gate: f"{lists} FROM {gate.passing(rows)} GROUP BY _position >> 14")
 
 
 def read_keyed(job: Job, read: Read, extent: int) -> Points:
     """From `keyed`, the rows at all rowids below `extent`. Any row stands in for a missing one."""
-    parts = _batches(job, read)
+    parts = job.batches(read)
     rowids = np.concatenate([part.labels.flatten().to_numpy() for part in parts])
     at, committed = np.zeros(extent, int), np.flatnonzero(rowids < extent)
     at[rowids[committed]] = committed
@@ -105,9 +89,3 @@ def union(*rowids: np.ndarray) -> np.ndarray:
     """All these rowids, once each and sorted."""
     ordered = np.sort(np.concatenate([NO_ROWS, *rowids]))  # np.unique hashes, which is far slower
     return ordered[np.diff(ordered, prepend=-1) > 0]
-
-
-def _batches(job: Job, read: Read) -> list[Batch]:
-    batches: list[Batch] = []
-    job.read(read, batches.append)
-    return batches

@@ -128,9 +128,7 @@ class Building:
 
     def view(self, job: Job, metric: Metric) -> View | None:
         """None if the table has too few series, or the index would not fit in memory."""
-        batches: list[Batch] = []
-        job.read(self.reads[0], batches.append)
-        if not batches:
+        if not (batches := job.batches(self.reads[0])):
             return None
         rows, indexes = self._rows, job.statement.session.state(Indexes)
         sample, self._slot.contents = unchecked(metric, Batch.joined(batches))[0].x, None

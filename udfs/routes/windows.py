@@ -26,6 +26,7 @@ from ..recordings import columns
 from ..recordings.loading import Loaded, Loader
 from ..recordings.recording import Recording
 from ..runtime.job import Derived, Gate, Job, Read, Sink
+from ..runtime.rows import select
 from ..sources import among
 from ..sources.ids import IdType, id_column
 from ..sources.relations import Relation
@@ -206,12 +207,8 @@ class WindowSource:
 
     def of_ids(self, ranked: str) -> Derived:
         """See `SqlSource.of_ids`."""
-        read = Read(
-            lambda gate: (
-                f"""SELECT _rank AS position, {columns.sent_id(self.recording, "_key")} AS id,
-                NULL AS series, NULL AS misfit, 0 AS label FROM {ranked}, {gate.rows} WHERE _open"""
-            )
-        )
+        ids = select(columns.sent_id(self.recording, "_key"), position="_rank")
+        read = Read(lambda gate: f"{ids} FROM {gate.passing(ranked)}")
 
         def run(job: Job, sink: Sink, _keys: pa.Array) -> None:
             def pass_on(sent: Batch) -> None:
@@ -244,8 +241,7 @@ class WindowSource:
 
         def sql(gate: Gate) -> str:
             # As in `IN`, an id of 1.5 is not the window that starts at 2.
-            return f"""SELECT _list AS position, list({id}) AS id, NULL AS series,
-                NULL AS misfit, 0 AS label
+            return f"""{select(f"list({id})", position="_list")}
                 FROM (SELECT _key.list AS _list, {given} AS _given,
                              try_cast(_given AS {type.name}) AS _id
                       FROM ({listed_keys(gate)})) WHERE _id = _given GROUP BY _list"""
@@ -253,12 +249,10 @@ class WindowSource:
         read = Read(sql)
 
         def chosen(job: Job, keys: pa.Array) -> dict[int, np.ndarray]:
-            batches: list[Batch] = []
             self.loaded(job)
-            job.read(read, batches.append, keys=keys)
             return {
                 int(n): np.setdiff1d(self.named(job, *ids.values.flatten()), -1)
-                for b in batches
+                for b in job.batches(read, keys=keys)
                 for n, ids in zip(b.positions, b.ids)
             }
 

@@ -40,6 +40,10 @@ class Gate:
     plan: int
     rows: str
 
+    def passing(self, rows: str) -> str:
+        """A FROM clause of `rows`, or of none unless the gate is open."""
+        return f"{rows}, {self.rows} WHERE _open"
+
 
 @dataclass(frozen=True, eq=False)
 class Read:
@@ -138,6 +142,12 @@ class Job:
             elif request.spare is not None:
                 self._run(sink, request.spare)
                 request.spare = None
+
+    def batches(self, read: AnyRead, **details: Any) -> list[Batch]:
+        """Make a read, and give all its rows."""
+        found: list[Batch] = []
+        self.read(read, found.append, **details)
+        return found
 
     def emit(self, table: pa.Table, last: bool = False) -> None:
         """Hand over some results, once the statement has taken the ones before."""

@@ -1,4 +1,4 @@
-"""The rows of a read, as they come from DuckDB."""
+"""The rows of a read: their columns in SQL, and as they come from DuckDB."""
 
 import numpy as np
 import pyarrow as pa
@@ -7,6 +7,14 @@ from drop_sql.series import Series
 from drop_sql.source import Batch
 
 COLUMNS = "position, id, series, misfit, label"
+
+
+def select(
+    id: str, position: str = "0", series: str = "NULL", misfit: str = "NULL", label: str = "0"
+) -> str:
+    """The SELECT clause of a read, from SQL for those of its `COLUMNS` that it uses."""
+    values = zip((position, id, series, misfit, label), COLUMNS.split(", "))
+    return "SELECT " + ", ".join(f"{sql} AS {name}" for sql, name in values)
 
 
 def batch_of(

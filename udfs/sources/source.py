@@ -12,6 +12,7 @@ from drop_sql.preparation import Preparation
 from ..runtime import quoting
 from ..runtime.driver import job_of
 from ..runtime.job import Gate, Job, Read
+from ..runtime.rows import select
 from ..runtime.session import Statement
 from ..runtime.udf import Udf
 from . import among
@@ -111,9 +112,9 @@ class SqlSource:
 
         def sql(gate: Gate) -> str:
             if not (seldom and self.relation.has_rowids):
-                return self.select(f"{self.rows}, {gate.rows} WHERE _open")
+                return self._select(gate.passing(self.rows))
             last = f"SELECT if(_open, {2**62}, {NO_ROW}) AS _last FROM {gate.rows}"
-            return self.select(f"{self.rows} JOIN ({last}) ON _position <= _last")
+            return self._select(f"{self.rows} JOIN ({last}) ON _position <= _last")
 
         return Read(sql)
 
@@ -137,7 +138,7 @@ class SqlSource:
             query = f"try_cast({key} AS {type.partition('[')[0]}[{steps.d}])::{type}"
             # `_open` is constant within a batch, so the radius is asked for once in each.
             radius = _RADIUS.call(gate.statement, gate.plan, "_open")
-            return self.select(
+            return self._select(
                 f"{self.rows}, (SELECT _open, {query} AS _query FROM {gate.rows} WHERE _open) "
                 f"WHERE (try({function}(_series, _query)) BETWEEN {radius} AND 1e38) IS NOT TRUE"
             )
@@ -156,7 +157,7 @@ class SqlSource:
         rows = f"(FROM {self.rows} WHERE hash(xor(_position, {salt})) <= {most})"
         if self.relation.has_rowids:  # only so does DuckDB toss the coin before it reads the series
             rows = self._rows(f" WHERE hash(xor(rowid, {salt})) <= {most}")
-        return Read(lambda gate: self.select(f"{rows}, {gate.rows} WHERE _open", size))
+        return Read(lambda gate: self._select(gate.passing(rows), size))
 
     def fetch(self, expected: int) -> Read:
         """A table's rows whose rowids are the keys, of which there may be about `expected`."""
@@ -164,29 +165,25 @@ class SqlSource:
         def sql(gate: Gate) -> str:
             keys = _ROWIDS.call(gate.statement, gate.plan, "_open")
             wanted = f"SELECT unnest(if(_open, {keys}, [{NO_ROW}])) AS _wanted FROM {gate.rows}"
-            return self.select(f"{self.rows} JOIN ({wanted}) ON _position = _wanted", expected)
+            return self._select(f"{self.rows} JOIN ({wanted}) ON _position = _wanted", expected)
 
         return Read(sql)
 
     def among(self, element: IdType, expected: int | None = None) -> Read:
         """The rows whose ids are in the keys (see `Lists.keys`), labelled with each such list."""
-        return Read(lambda gate: self.select(self._among(element, gate), expected, label="_list"))
+        return Read(lambda gate: self._select(self._among(element, gate), expected, label="_list"))
 
     def members(self, element: IdType, rowids: bool) -> Read:
         """For each such list, a row whose position is its number and whose id lists its members."""
         member = "_position" if rowids else self.ids.sent("_id")
-        columns = (
-            f"_list AS position, list({member}) AS id, NULL AS series, NULL AS misfit, 0 AS label"
-        )
-        return Read(
-            lambda gate: f"SELECT {columns} FROM {self._among(element, gate)} GROUP BY _list"
-        )
+        lists = select(f"list({member})", position="_list")
+        return Read(lambda gate: f"{lists} FROM {self._among(element, gate)} GROUP BY _list")
 
     def of_ids(self, ranked: str) -> Read:
         """The rows whose ids are a `_key` of `ranked`, each with its `_rank` as position."""
         joined = f"{self.rows} JOIN {ranked} ON _id = _key"
         rows = f"(SELECT _rank AS _position, _id, _series FROM {joined})"
-        return Read(lambda gate: self.select(f"{rows}, {gate.rows} WHERE _open"))
+        return Read(lambda gate: self._select(gate.passing(rows)))
 
     def _among(self, element: IdType, gate: Gate) -> str:
         id, wanted = among.comparison("_key.id", element, self.ids, self.rows)
@@ -195,8 +192,8 @@ class SqlSource:
         )
         return f"{self.rows} JOIN ({pairs}) ON {id} = _wanted"
 
-    def select(self, rows: str, expected: int | None = None, label: str = "NULL::BIGINT") -> str:
-        """The columns of a `Read`, from a FROM clause that keeps about `expected` of `rows`."""
+    def _select(self, rows: str, expected: int | None = None, label: str = "NULL::BIGINT") -> str:
+        """The SQL of a `Read`, from a FROM clause that keeps about `expected` of `rows`."""
         size = self.relation.size
         if expected is not None and (size is None or size > self.sizes.sparse * expected):
             # DuckDB calls a UDF for each 2,048 rows that it scans. A sort packs the few that pass.
@@ -206,10 +203,7 @@ class SqlSource:
             label = "_label::VARCHAR" if self.grouped else label
         label = MARK if self.marks else label
         values, misfit = self._values()
-        return (
-            f"SELECT _position::BIGINT AS position, {self.sent()} AS id, "
-            f"{values} AS series, {misfit} AS misfit, {label} AS label FROM {rows}"
-        )
+        return f"{select(self.sent(), '_position::BIGINT', values, misfit, label)} FROM {rows}"
 
     def _values(self) -> tuple[str, str]:
         """An ARRAY reaches Arrow twice as fast as a LIST. Lists of another length go beside it."""

@@ -22,6 +22,14 @@ from ..runtime.job import AnyRead, Job
 from ..runtime.session import BEGIN_READING
 
 
+def spill(cursor: duckdb.DuckDBPyConnection, table: str, rows: pa.Table) -> None:
+    """Add rows to a temporary table of a reading cursor, which is made if need be."""
+    cursor.register("new", rows)
+    cursor.execute(f"CREATE TEMP TABLE IF NOT EXISTS {table} AS FROM new LIMIT 0")
+    cursor.execute(f"INSERT INTO {table} FROM new").unregister("new")
+    cursor.commit().execute(BEGIN_READING)
+
+
 class Held(Sequence[Points]):
     """Points in parts: one, in the source's order, if they fit in memory. Close it after use."""
 
@@ -81,9 +89,8 @@ class Held(Sequence[Points]):
             sizes = np.cumsum([points.x.nbytes for _, points in self._waiting])
             part = self._joined(max(int(np.searchsorted(sizes, self._job.room // 4)), 1))
             x = pa.FixedSizeListArray.from_arrays(part.x.ravel(), part.x.shape[1])
-            self._cursor.register("new", pa.table({"n": np.arange(len(x)), "x": x}))
-            self._cursor.execute(f"CREATE TEMP TABLE part_{len(self._spilled)} AS FROM new")
-            self._cursor.unregister("new").commit().execute(BEGIN_READING)
+            rows = pa.table({"n": np.arange(len(x)), "x": x})
+            spill(self._cursor, f"part_{len(self._spilled)}", rows)
             self._spilled.append(replace(part, x=np.where(usable(part.x), 0, np.nan)[:, None]))
         self._bytes = 0
 
