@@ -1,7 +1,9 @@
 """The figures. Each reads what it shows from a DuckDB connection, through the drop_* functions."""
 
 from collections import Counter
+from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,7 +83,8 @@ def neighbours(con: "Connection", model: str, query: Any, k: int = 5, **options:
     basis = None
     if not options.get("exact", True):
         basis = np.array(columns_of(con, "SELECT weights FROM drop_basis(?)", model)["weights"])
-    nearest = _as_found(list(zip(*found.values())), prepared, basis)
+    metric = options.get("metric", "euclidean").lower()
+    nearest = _as_found(list(zip(*found.values())), partial(_distances, metric, basis, prepared))
     entries = {"query": axes.plot(prepared, color=INK, linewidth=2, zorder=3)[0]}
     for rank, (id, distance, row) in enumerate(nearest, 1):
         if rank <= len(COLOURS):
@@ -116,10 +119,21 @@ def map(con: "Connection", embedding: str, *others: str, colour: str | None = No
     return figure
 
 
+def _distances(
+    metric: str, basis: np.ndarray | None, query: np.ndarray, x: np.ndarray
+) -> np.ndarray:
+    """What a search gives for each row, to within rounding. An inexact one has a `basis`."""
+    if metric == "ip":
+        return -(x @ query)
+    if metric == "cosine":
+        x, query = x / norms(x)[:, None], query / norms(query[None])
+    found = norms(x - query if basis is None else (x - query) @ basis.T)
+    return found**2 / 2 if metric == "cosine" else found
+
+
 def _as_found(
     candidates: list[tuple[int, str, float, list[float]]],
-    query: np.ndarray,
-    basis: np.ndarray | None,
+    measure: Callable[[np.ndarray], np.ndarray],
 ) -> list[tuple[str, float, np.ndarray]]:
     """The id, distance and series of each neighbour, in order of rank.
 
@@ -129,8 +143,7 @@ def _as_found(
     nearest, drawn = [], set()
     for rank in sorted({candidate[0] for candidate in candidates}):
         _, ids, distances, rows = zip(*(each for each in candidates if each[0] == rank))
-        x = np.array(rows, float)
-        own = norms(x - query if basis is None else (x - query) @ basis.T)
+        own = measure(x := np.array(rows, float))
         tied = x[own == own[np.nanargmin(np.abs(own - distances[0]))]]
         series = next((row for row in tied if (ids[0], row.tobytes()) not in drawn), tied[0])
         drawn.add((ids[0], series.tobytes()))

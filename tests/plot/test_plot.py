@@ -137,14 +137,18 @@ def test_the_extras_and_pyplot_load_only_when_needed():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize("exact", [True, False])
-def test_neighbours_are_the_rows_that_were_found_where_ids_repeat(waves, exact):
+@pytest.mark.parametrize(
+    ("metric", "exact"),
+    [("euclidean", True), ("euclidean", False), ("cosine", True), ("cosine", False), ("ip", True)],
+)
+def test_neighbours_are_the_rows_that_were_found_where_ids_repeat(waves, metric, exact):
     waves.execute("CREATE VIEW v AS SELECT nullif(g, 0) AS id, series FROM t")
     query = value(waves, "SELECT series FROM t WHERE id = 0")
-    found = "SELECT series FROM drop_knn('t', ?, 6, exact := ?) JOIN t USING (id) ORDER BY rank"
-    figure = drop_sql.plot.neighbours(waves, "t", query, 6, source="v", exact=exact)
+    found = """SELECT series FROM drop_knn('t', ?, 6, exact := ?, metric := ?)
+        JOIN t USING (id) ORDER BY rank"""
+    figure = drop_sql.plot.neighbours(waves, "t", query, 6, source="v", exact=exact, metric=metric)
     drawn = [line.get_ydata().tolist() for line in figure.axes[0].lines[1:]]
-    assert drawn == [series for (series,) in rows(waves, found, query, exact)]
+    assert drawn == [series for (series,) in rows(waves, found, query, exact, metric)]
 
 
 @pytest.mark.parametrize("time", ["i // 2", "TIMESTAMP '2024-01-01' + to_minutes(i // 2)"])

@@ -138,7 +138,7 @@ def test_many_results_that_exclude_each_other(one_per):
             naive.assert_same(found, naive.knn(x, IDS, x[query], 2 * ROUNDS, 1))
 
 
-@pytest.mark.parametrize("name", ["euclidean", "cosine"])
+@pytest.mark.parametrize("name", ["euclidean", "cosine", "ip"])
 @pytest.mark.parametrize("clumps", [1, 3])
 def test_clumps_of_near_copies_are_not_measured_pair_by_pair(measured, name, clumps):
     x = walks(9_000, 48)
@@ -146,7 +146,8 @@ def test_clumps_of_near_copies_are_not_measured_pair_by_pair(measured, name, clu
     x[3_000:] = x[np.arange(6_000) % clumps] + 1e-4 * walks(6_000, 48, seed=1)
     ids = np.arange(len(x))
     found = by_query(self_join(Metric(model, name=name), [Points(x, pa.array(ids))], Goal(3)))
-    assert sum(measured) < 6_000**2 / clumps / 20
+    # By inner product, most rows have a clump as their nearest, and see it from afar.
+    assert name == "ip" or sum(measured) < 6_000**2 / clumps / 20
     for row in range(0, len(x), 901):
         nearest = np.sort(np.delete(naive.distances(x, x[row].astype(float), name), row))[:3]
         np.testing.assert_allclose([pair[1] for pair in found[row]], nearest, atol=1e-14)
