@@ -16,7 +16,7 @@ class Moments(NamedTuple):
     deviation: np.ndarray
 
     @classmethod
-    def of(cls, x: np.ndarray) -> "Moments":
+    def of(cls, x: np.ndarray) -> Moments:
         """The moments of one batch, without its NULL series."""
         x = x[usable(x)].astype(np.float64)
         if not len(x):
@@ -25,7 +25,7 @@ class Moments(NamedTuple):
         return cls(len(x), mean, norms((x - mean).T) / np.sqrt(len(x)))
 
     @classmethod
-    def merged(cls, parts: Sequence["Moments"]) -> "Moments":
+    def merged(cls, parts: Sequence[Moments]) -> Moments:
         """The moments of several batches together."""
         parts = [part for part in parts if part.rows] or parts[:1]
         counts, means, deviations = (np.array(column) for column in zip(*parts))

@@ -84,7 +84,7 @@ class Preparation:
         noun = "channels" if self.channels else "series"
         raise WrongShape(row, f"{noun} of length {self.length}", str(found), self.length)
 
-    def scaled_by(self, moments: Moments, dtype: np.dtype) -> "Preparation":
+    def scaled_by(self, moments: Moments, dtype: np.dtype) -> Preparation:
         """A copy that standardises each column by `moments`. `dtype` is the source's type."""
         mean, deviation = moments.mean, moments.deviation
         # Dividing by its deviation would blow a constant column's rounding noise up.

@@ -20,25 +20,25 @@ class Series:
     lengths: np.ndarray  # -1 for a NULL series, which takes no room in `values`
     width: int | None = None  # the length of them all, if they have one
     # Where each series is a list of channels: for each series, the lengths of its channels.
-    channels: "Series | None" = None
+    channels: Series | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     @classmethod
-    def even(cls, values: np.ndarray, count: int, width: int) -> "Series":
+    def even(cls, values: np.ndarray, count: int, width: int) -> Series:
         """`count` series that all have the length `width`."""
         return cls(values.reshape(-1), np.full(count, width), width)
 
     @classmethod
-    def ragged(cls, values: np.ndarray, lengths: np.ndarray) -> "Series":
+    def ragged(cls, values: np.ndarray, lengths: np.ndarray) -> Series:
         """Series of the given `lengths`. `width` is set if those happen to be equal."""
         longest = int(lengths.max(initial=0))
         even = longest > 0 and longest * len(lengths) == len(values)
         return cls(values, lengths, longest if even else None)
 
     @classmethod
-    def of(cls, data: Any) -> "Series":
+    def of(cls, data: Any) -> Series:
         """From an Arrow list array, a NumPy array, or a sequence of series and None."""
         if isinstance(data, Series):
             return data
@@ -52,13 +52,13 @@ class Series:
                 count, channels, length = array.shape
                 return cls.even(array, count * channels, length).grouped(np.full(count, channels))
             count, d = array.shape
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             shapes = "(rows, d) or (rows, channels, length)"
             raise BadSeries(f"expected numbers with a series a row, in shape {shapes}") from None
         return cls.even(array, count, d)
 
     @classmethod
-    def joined(cls, parts: Sequence["Series"]) -> "Series":
+    def joined(cls, parts: Sequence[Series]) -> Series:
         """The batches one after another."""
         values, lengths = [part.values for part in parts], [part.lengths for part in parts]
         whole = cls.ragged(np.concatenate(values), np.concatenate(lengths))
@@ -68,7 +68,7 @@ class Series:
         channels = [part.channels or cls(np.empty(0, int), part.lengths) for part in parts]
         return replace(whole, channels=cls.joined(channels))
 
-    def take(self, rows: np.ndarray) -> "Series":
+    def take(self, rows: np.ndarray) -> Series:
         """The series at the indices `rows`."""
         if self.width:
             taken = Series.even(self.values.reshape(-1, self.width)[rows], len(rows), self.width)
@@ -79,13 +79,13 @@ class Series:
             taken = Series.ragged(self.values[index], self.lengths[rows])
         return taken if self.channels is None else replace(taken, channels=self.channels.take(rows))
 
-    def grouped(self, counts: np.ndarray) -> "Series":
+    def grouped(self, counts: np.ndarray) -> Series:
         """Treat these series as channels, and join `counts[i]` of them into series i (-1: NULL)."""
         ends = np.append(0, self.lengths.clip(0).cumsum())[np.append(0, counts.clip(0).cumsum())]
         whole = Series.ragged(self.values, np.where(counts < 0, -1, np.diff(ends)))
         return replace(whole, channels=Series.ragged(self.lengths, counts))
 
-    def split(self) -> "Series":
+    def split(self) -> Series:
         """Each channel as a series of its own."""
         return self if self.channels is None else Series.ragged(self.values, self.channels.values)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +11,6 @@ from .errors import BadRow, BadSeries, shown
 from .preparation import Preparation
 from .series import Series
 from .threads import spans
-
-Result = TypeVar("Result")
 
 OTHER_ROWS = "other rows have"  # the subject of errors in a fit, which has no model to name yet
 
@@ -32,7 +30,7 @@ class Batch:
         return len(self.positions)
 
     @classmethod
-    def joined(cls, batches: list["Batch"]) -> "Batch":
+    def joined(cls, batches: list[Batch]) -> Batch:
         """One batch of them all, in the order of their first positions."""
         batches = sorted(batches, key=lambda batch: batch.positions[0])
         if len(batches) == 1:
@@ -48,7 +46,7 @@ class Batch:
             batches[0].name,
         )
 
-    def take(self, rows: np.ndarray) -> "Batch":
+    def take(self, rows: np.ndarray) -> Batch:
         """The rows at these indices."""
         ids, labels = (
             None if column is None else column.take(rows) for column in (self.ids, self.labels)
@@ -80,7 +78,7 @@ class Source(Protocol):
     def sample(self, size: int) -> Batch:
         """A uniform sample of `size` rows or a few more, in any order; all if there are no more."""
 
-    def map(self, function: Callable[[Batch], Result]) -> list[Result]:
+    def map[Result](self, function: Callable[[Batch], Result]) -> list[Result]:
         """`function` of every batch of the rows, in their order. It may run on several threads."""
 
 
@@ -101,7 +99,7 @@ class ArraySource:
             return self._take(np.arange(self.rows))
         return self._take(np.sort(self._rng.choice(self.rows, size, replace=False)))
 
-    def map(self, function: Callable[[Batch], Result]) -> list[Result]:
+    def map[Result](self, function: Callable[[Batch], Result]) -> list[Result]:
         """See `Source`."""
         parts = (np.arange(span.start, span.stop) for span in spans(self.rows, 16_384))
         return [function(self._take(rows)) for rows in parts]

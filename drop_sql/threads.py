@@ -8,12 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = os.process_cpu_count() or 1
 
 # How many threads the work in this context may use. DuckDB's `threads` setting lowers it.
 cores: ContextVar[int] = ContextVar("cores", default=CORES)
@@ -32,7 +29,7 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Map in order, on all `cores`. The caller cuts the items, so no result depends on those."""
     watch, threads = watcher.get(), min(len(items), cores.get())
 

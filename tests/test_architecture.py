@@ -1,9 +1,13 @@
 """Imports go one way, the mathematics knows no DuckDB, and everything public is explained."""
 
 import ast
+import inspect
 from pathlib import Path
 
 import pytest
+
+import drop_sql
+from drop_sql import plot
 
 ROOT = Path(__file__).parent.parent
 FILES = [path for top in ("drop_sql", "udfs") for path in sorted((ROOT / top).rglob("*.py"))]
@@ -82,3 +86,9 @@ def test_the_wheel_has_every_package():
     listed = (ROOT / "pyproject.toml").read_text()
     for folder in {path.parent.relative_to(ROOT) for path in FILES}:
         assert f'"{".".join(folder.parts).replace("udfs", "drop_sql.udfs")}"' in listed
+
+
+def test_public_signatures_can_be_inspected():
+    """`inspect.signature` evaluates annotations, so a type that is imported late needs quotes."""
+    public = [getattr(module, name) for module in (drop_sql, plot) for name in module.__all__]
+    assert all(inspect.signature(item).parameters for item in filter(inspect.isfunction, public))

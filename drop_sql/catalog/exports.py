@@ -54,7 +54,7 @@ def read(path: Path) -> Record:
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             table = file.read()
-    except (pa.ArrowException, OSError):
+    except pa.ArrowException, OSError:
         raise DamagedModel(f"'{path}' was damaged; export the model again") from None
     return Record.from_arrow(table, f"'{path}'")
 
@@ -79,6 +79,6 @@ def _is_export(path: Path) -> bool:
     with path.open("rb") as file:
         try:
             footer = pq.read_metadata(file)
-        except (pa.ArrowException, OSError):
+        except pa.ArrowException, OSError:
             return False
     return footer.num_rows == 1 and COMMON_COLUMNS.issubset(footer.schema.to_arrow_schema().names)

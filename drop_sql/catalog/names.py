@@ -32,7 +32,7 @@ class Entry:
     group: str | None = None  # for a model of one group, the value that its name ends with
 
     @classmethod
-    def of(cls, record: Record, database: str = "") -> "Entry":
+    def of(cls, record: Record, database: str = "") -> Entry:
         """The entry of a record that `database` holds."""
         k, steps = record.model.k, record.model.preparation
         shape = k, steps.d, steps.resample, steps.channels
@@ -128,7 +128,7 @@ class Catalog:
         number = max(used + 1, record.version)
         return replace(record, name=earlier[-1].name if earlier else record.name, version=number)
 
-    def adding(self, new: list[Entry]) -> "Catalog":
+    def adding(self, new: list[Entry]) -> Catalog:
         """A copy of the catalog with versions that were just stored."""
         return replace(
             self, entries=in_order(self.entries + new), issued=in_order(self.issued + new)

@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,6 @@ from ..series import single, to_arrow
 
 FORMAT = 2
 
-Part = TypeVar("Part")
 
 _TEXT, _INT, _BIG, _REAL = pa.string(), pa.int32(), pa.int64(), pa.float64()
 _VECTOR, _MATRIX, _NAMES = pa.list_(_REAL), pa.list_(pa.list_(_REAL)), pa.list_(_TEXT)
@@ -110,7 +109,7 @@ class Origin:
     group_column: str | None = None
     group_value: str | None = None
 
-    def same_as(self, other: "Origin") -> bool:
+    def same_as(self, other: Origin) -> bool:
         """Whether both are the same columns of one source, however it was spelled."""
         return vars(self) | {"source": None} == vars(other) | {"source": None}
 
@@ -134,7 +133,7 @@ class Record:
         """The format that the model was fitted in. It keeps that, as it lacks the later columns."""
         return 1 if self.model.mean_residual is None else FORMAT
 
-    def same_as(self, other: "Record") -> bool:
+    def same_as(self, other: Record) -> bool:
         """Whether a refit changed nothing but the timings."""
         mine, theirs = self._values, other._values
         return (
@@ -151,7 +150,7 @@ class Record:
         return table_of([self])
 
     @classmethod
-    def from_arrow(cls, table: pa.Table, label: str) -> "Record":
+    def from_arrow(cls, table: pa.Table, label: str) -> Record:
         """Read the first row of `table`, in any format. `label` names it in errors."""
         try:
             require_format(format := table["format"][0].as_py(), label)
@@ -164,7 +163,7 @@ class Record:
                 return record
         except DamagedModel:
             raise
-        except (ValueError, TypeError, KeyError, IndexError, AttributeError, pa.ArrowException):
+        except ValueError, TypeError, KeyError, IndexError, AttributeError, pa.ArrowException:
             pass
         raise DamagedModel(f"{label} was edited or damaged; restore it, or delete it and fit again")
 
@@ -233,7 +232,7 @@ def _from_values(stored: dict[str, Any]) -> Record:
         dict.fromkeys(_FORMAT_2 | _SELECTION) | {"seed": 0, "workload": "knn"} | stored
     )
 
-    def made(part: type[Part]) -> Part:
+    def made[Part](part: type[Part]) -> Part:
         return part(**{field.name: row[field.name] for field in fields(part)})  # type: ignore[arg-type]
 
     d, k = row["d"], row["k"]

@@ -29,7 +29,7 @@ class Basis:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def first(self, count: int) -> "Basis":
+    def first(self, count: int) -> Basis:
         """The basis with only its first `count` components."""
         return replace(
             self, weights=self.weights[:count], variance_ratio=self.variance_ratio[:count]
@@ -45,7 +45,7 @@ class Basis:
         total = squares(centred)
         return (total - squares(centred @ self.weights.T)) / np.where(total > 0, total, 1)
 
-    def normalized(self) -> "Basis":
+    def normalized(self) -> Basis:
         """The basis made orthonormal in float64, with each component's largest weight positive."""
         weights = self.weights.astype(np.float64)
         # One step of Cholesky QR, which keeps the span of every prefix.
@@ -54,7 +54,7 @@ class Basis:
         weights *= np.sign(weights[np.arange(len(weights)), np.abs(weights).argmax(axis=1), None])
         return replace(self, weights=weights, variance_ratio=self.variance_ratio.astype(np.float64))
 
-    def extended(self, count: int) -> "Basis":
+    def extended(self, count: int) -> Basis:
         """The basis padded to `count` components, with random directions that hold no variance."""
         missing, d = count - len(self), len(self.mean)
         if missing <= 0:

@@ -26,13 +26,13 @@ class Certificate:
     high: float
 
     @classmethod
-    def of(cls, k: int, losses: Losses, risk: float) -> "Certificate":
+    def of(cls, k: int, losses: Losses, risk: float) -> Certificate:
         """For the first k components. Each bound is wrong with probability `risk` at most."""
         low, high = losses.low(risk)[k - 1], losses.high(risk)[k - 1]
         return cls(k, losses.mean[:k], float(low), float(high))
 
     @classmethod
-    def lossless(cls, losses: Losses) -> "Certificate":
+    def lossless(cls, losses: Losses) -> Certificate:
         """For a basis that is known to span every difference between rows."""
         return cls(len(losses.mean), np.append(losses.mean[:-1], 1.0), 1.0, 1.0)
 

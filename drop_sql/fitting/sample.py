@@ -72,7 +72,7 @@ class Pool:
         self.first_draw = self.rows
 
     @classmethod
-    def of_array(cls, rows: np.ndarray, rng: np.random.Generator) -> "Pool":
+    def of_array(cls, rows: np.ndarray, rng: np.random.Generator) -> Pool:
         """A pool of a table that is already in memory."""
         return cls(lambda _: (np.arange(len(rows)), rows), len(rows), rng)
 

@@ -28,11 +28,11 @@ class Losses:
     exact: bool = False  # these are all the pairs in the table
 
     @classmethod
-    def empty(cls, width: int) -> "Losses":
+    def empty(cls, width: int) -> Losses:
         """The losses of no pairs, under a basis of `width` components."""
         return cls(0, np.zeros((3, width)))
 
-    def __add__(self, other: "Losses") -> "Losses":
+    def __add__(self, other: Losses) -> Losses:
         if other.exact:
             return other
         return Losses(self.pairs + other.pairs, self.powers + other.powers)

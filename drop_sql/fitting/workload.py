@@ -17,7 +17,7 @@ class Workload:
     thorough: bool = False  # whether any gain is worth reading the table again
 
     @classmethod
-    def named(cls, name: str, rows: int) -> "Workload":
+    def named(cls, name: str, rows: int) -> Workload:
         """One of `WORKLOADS`, on a table of `rows`."""
         if name == "smallest":
             return cls(lambda k: 1e30 * k, slack=0.003, thorough=True)

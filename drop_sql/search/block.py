@@ -172,9 +172,8 @@ def _without_surplus_duplicates(
     if len(marks) <= enough or not (marks[enough:] == marks[:-enough]).any():
         return place
     if zones or goal.exclude is not None:  # they count ids, and several rows may have one
-        need *= max(
-            np.unique(whole_ids(ids), return_counts=True)[1].max() for ids in (points.ids, *zones)
-        )
+        repeats = (np.unique_counts(whole_ids(ids)).counts for ids in (points.ids, *zones))
+        need *= max(int(counts.max()) for counts in repeats)
     columns = np.vstack([*keys, first_equal(points.x)])
     order = np.lexsort((id_order(points.ids), *columns))
     starts = np.append(True, (np.diff(columns[:, order]) != 0).any(axis=0))

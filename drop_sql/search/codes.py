@@ -55,7 +55,7 @@ class Coder:
     basis: np.ndarray | None  # orthonormal rows; None keeps all coordinates, which is brute force
 
     @classmethod
-    def of(cls, kind: int, origin: np.ndarray, scale: float, basis: np.ndarray | None) -> "Coder":
+    def of(cls, kind: int, origin: np.ndarray, scale: float, basis: np.ndarray | None) -> Coder:
         """From a basis that may be narrow, and orthonormal only to float32's precision."""
         if basis is not None:
             rows = np.zeros((max(len(basis), LEADING), len(origin)))

@@ -42,20 +42,20 @@ class Goal:
     zone: int | None = None  # see `Rule.APART`; in a self-join, it is around the query too
 
     @classmethod
-    def checked(cls, k: object, exclude: object = None, rules: tuple[Rule, ...] = ()) -> "Goal":
+    def checked(cls, k: object, exclude: object = None, rules: tuple[Rule, ...] = ()) -> Goal:
         """A goal from a user's arguments, which are checked."""
         most = arguments.whole("k", k, 1, limits.NEIGHBOURS)
         return replace(cls.within(exclude, rules), k=most)
 
     @classmethod
-    def within(cls, exclude: object = None, rules: tuple[Rule, ...] = ()) -> "Goal":
+    def within(cls, exclude: object = None, rules: tuple[Rule, ...] = ()) -> Goal:
         """The same for all rows within a radius."""
         if exclude is None:
             return cls(rules=rules)
         zone = arguments.whole("exclude", exclude, 0, 2**40)
         return cls(None, zone, rules, zone=zone)
 
-    def adding(self, *rules: Rule) -> "Goal":
+    def adding(self, *rules: Rule) -> Goal:
         """The same goal with more rules, whose keys come last."""
         return replace(self, rules=(*self.rules, *rules))
 

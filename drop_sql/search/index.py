@@ -34,7 +34,7 @@ class Coded(NamedTuple):
     codes: np.ndarray
     details: np.ndarray  # the points, their sketches, or nothing: see `Index.details`
 
-    def where(self, kept: np.ndarray) -> "Coded":
+    def where(self, kept: np.ndarray) -> Coded:
         """The rows that the mask `kept` marks."""
         return self if kept.all() else Coded(*(column[kept] for column in self))
 
@@ -49,7 +49,7 @@ class Segment:
     details: np.ndarray
 
     @classmethod
-    def of(cls, parts: Sequence[Coded], boxed: bool, sizes: Sizes) -> "Segment":
+    def of(cls, parts: Sequence[Coded], boxed: bool, sizes: Sizes) -> Segment:
         """Sort coded rows into leaves."""
         positions, marks, bad, codes = (np.concatenate(c) for c in list(zip(*parts))[:4])
         leaves = Leaves.of(codes, None if boxed else np.arange(len(codes)), sizes)
@@ -79,7 +79,7 @@ class Segment:
             else np.flatnonzero(_seen(live, self.positions))
         )
 
-    def at(self, positions: np.ndarray) -> "Segment":
+    def at(self, positions: np.ndarray) -> Segment:
         """The same rows at other positions."""
         return replace(self, leaves=replace(self.leaves, positions=positions))
 
@@ -153,7 +153,7 @@ class Index:
         details = np.empty((len(x), 0), np.float32) if self.held is None else x
         return Coded(positions, marks, bad, self.coder(x), details)
 
-    def adding(self, parts: Sequence[Coded], live: np.ndarray | None = None) -> "Index":
+    def adding(self, parts: Sequence[Coded], live: np.ndarray | None = None) -> Index:
         """With more rows. A merge drops the rows whose positions are not marked in `live`."""
         segments, parts = list(self.segments), list(parts)
         count = sum(len(part.positions) for part in parts)
@@ -167,7 +167,7 @@ class Index:
             segments.append(Segment.of(parts, self.coder.boxes, self.sizes))
         return replace(self, segments=tuple(segments))
 
-    def moved_to(self, positions: np.ndarray, marks: np.ndarray) -> tuple["Index", np.ndarray]:
+    def moved_to(self, positions: np.ndarray, marks: np.ndarray) -> tuple[Index, np.ndarray]:
         """The index of a source that now has these rows, and the positions of any it lacks."""
         old = np.concatenate([segment.marks for segment in self.segments])
         old_order, order = np.argsort(old), np.argsort(marks)

@@ -22,7 +22,7 @@ class Leaves:
     boxes: np.ndarray | None  # [leaf]: the least and the greatest of each leading coordinate
 
     @classmethod
-    def of(cls, codes: np.ndarray, order: np.ndarray | None, sizes: Sizes) -> "Leaves":
+    def of(cls, codes: np.ndarray, order: np.ndarray | None, sizes: Sizes) -> Leaves:
         """The rows in this `order`; with None, near rows share a leaf, which has a box.
 
         A row's position is its index in `codes`.

@@ -30,7 +30,7 @@ class Metric:
     name: str = "euclidean"
 
     @classmethod
-    def checked(cls, model: Model, name: object, exact: object, sizes: Sizes = _SIZES) -> "Metric":
+    def checked(cls, model: Model, name: object, exact: object, sizes: Sizes = _SIZES) -> Metric:
         """A metric from a user's arguments."""
         name = arguments.choice("metric", name, KINDS)
         if not arguments.flag("exact", exact) and name == "ip":

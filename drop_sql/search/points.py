@@ -43,7 +43,7 @@ class Points:
         return len(self.x)
 
     @classmethod
-    def joined(cls, parts: Sequence["Points"]) -> "Points":
+    def joined(cls, parts: Sequence[Points]) -> Points:
         """The rows of all `parts`, one after another."""
         if len(parts) == 1:
             return parts[0]
@@ -51,7 +51,7 @@ class Points:
         return cls(np.concatenate([part.x for part in parts]), ids, tuple(keys))
 
     @classmethod
-    def bare(cls, ids: pa.Array, keys: tuple[pa.Array, ...] = ()) -> "Points":
+    def bare(cls, ids: pa.Array, keys: tuple[pa.Array, ...] = ()) -> Points:
         """Rows without their series."""
         return cls(np.empty((len(ids), 0)), ids, keys)
 
@@ -60,7 +60,7 @@ class Points:
         """For each, whether it has a series."""
         return np.ones(len(self), bool) if isinstance(self.x, Lazy) else usable(self.x)
 
-    def take(self, rows: np.ndarray) -> "Points":
+    def take(self, rows: np.ndarray) -> Points:
         """The points at the indices `rows`, which are not copied if that changes nothing."""
         if len(rows) == len(self) and np.array_equal(rows, np.arange(len(self))):
             return self
@@ -69,7 +69,7 @@ class Points:
         x = replace(self.x, rows=self.x.rows[rows]) if isinstance(self.x, Lazy) else self.x[rows]
         return Points(x, self.ids.take(rows), keys, without)
 
-    def adding(self, *keys: np.ndarray | pa.Array) -> "Points":
+    def adding(self, *keys: np.ndarray | pa.Array) -> Points:
         """The same with more keys, which come last."""
         return replace(self, keys=(*self.keys, *map(pa.array, keys)))
 

@@ -23,7 +23,7 @@ class Sizes:
     few_numbers: int = 2**18  # numbers in all pairs together, up to which a scan just measures
     short_batch: int = 2**18  # numbers in a batch, below which a scan waits for more
 
-    def within(self, room: int) -> "Sizes":
+    def within(self, room: int) -> Sizes:
         """These sizes, lowered until the working memory of all cores fits in `room` bytes."""
         most = max(room // (256 * cores.get()), 2**12)  # a candidate is copied several times
         return replace(self, pending=min(self.pending, most))

@@ -24,7 +24,7 @@ class SketchQueries(NamedTuple):
     size_margin: float
 
     @classmethod
-    def of(cls, coder: Coder, x: np.ndarray) -> "SketchQueries":
+    def of(cls, coder: Coder, x: np.ndarray) -> SketchQueries:
         """From the queries' points."""
         assert coder.basis is not None
         (y, _, scales), d = coder.centred_queries(x), coder.d

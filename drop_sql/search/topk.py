@@ -21,7 +21,7 @@ class Neighbours(NamedTuple):
     distance: np.ndarray
     values: pa.Array | None = None  # each row's key for `one_per`
 
-    def take(self, index: np.ndarray) -> "Neighbours":
+    def take(self, index: np.ndarray) -> Neighbours:
         """The pairs at these indices."""
         values = None if self.values is None else self.values.take(index)
         return Neighbours(self.query[index], self.ids.take(index), self.distance[index], values)
@@ -33,7 +33,7 @@ class Neighbours(NamedTuple):
         return np.arange(1, len(self.query) + 1) - (sizes.cumsum() - sizes)[self.query]
 
     @classmethod
-    def joined(cls, parts: list["Neighbours"]) -> "Neighbours":
+    def joined(cls, parts: list[Neighbours]) -> Neighbours:
         """The pairs of all `parts`, one after another."""
         if len(parts) == 1:
             return parts[0]

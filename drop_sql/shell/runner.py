@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import duckdb
 
 from ..errors import BadArgument, DropError
 from . import catalog, output, script
-
-Result = TypeVar("Result")
 
 ERASE_RIGHT = "\x1b[K"  # from the cursor to the end of the line
 UDF_PREFIX = "Python exception occurred while executing the UDF: DropError: "  # by DuckDB
@@ -84,7 +81,7 @@ class Shell:
             sys.stdout.flush()
             print(f"Run Time (s): real {time.perf_counter() - began:.3f}", file=sys.stderr)
 
-    def _interruptibly(self, work: Callable[[], Result]) -> Result:
+    def _interruptibly[Result](self, work: Callable[[], Result]) -> Result:
         """On Ctrl-C alone, DuckDB lets its tasks finish; only `interrupt` stops them."""
         future = self._worker.submit(work)
         try:

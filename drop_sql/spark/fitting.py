@@ -16,7 +16,7 @@ from ..catalog.record import Record
 from ..fitting.options import Options
 from ..fitting.sample import DRAWS, with_surplus
 from ..methods.fitting import fit_source
-from ..source import Batch, Result
+from ..source import Batch
 from . import frames, models
 
 
@@ -76,7 +76,7 @@ class SparkSource:
             rows = rows.take(np.argsort(rows["position"].to_numpy())[kept])
         return frames.batch(rows, rows["position"].to_numpy())
 
-    def map(self, function: Callable[[Batch], Result]) -> list[Result]:
+    def map[Result](self, function: Callable[[Batch], Result]) -> list[Result]:
         """See `Source`. The function runs on the executors."""
 
         def mapped(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -29,12 +29,12 @@ class Windowing:
     length: Any  # which for a table of series means to resample
 
     @classmethod
-    def taken_from(cls, settings: dict[str, Any]) -> "Windowing":
+    def taken_from(cls, settings: dict[str, Any]) -> Windowing:
         """Remove them from a macro's arguments, all but `length`."""
         names = ("value", "time", "per", "step", "max_gap", "every")
         return cls(**{name: settings.pop(name) for name in names}, length=settings["length"])
 
-    def inheriting(self, last: Record, relation: Relation) -> "Windowing":
+    def inheriting(self, last: Record, relation: Relation) -> Windowing:
         """A refit of a recording takes over each argument that it is not given."""
         old, steps = last.origin, last.model.preparation
         if not old.value_columns or (self.value is None and not relation.find(old.series_column)):

@@ -49,7 +49,7 @@ class Recording:
         per: Any,
         max_gap: Span | None,
         every: Span | None,
-    ) -> "Recording":
+    ) -> Recording:
         """Check a macro's arguments against the relation's columns."""
         values = _columns(relation, "value", value)
         time = relation.column("time", time)
@@ -76,7 +76,7 @@ class Recording:
     @classmethod
     def as_fitted(
         cls, function: str, relation: Relation, origin: Origin, channels: bool
-    ) -> "Recording":
+    ) -> Recording:
         """A relation that must have the columns which a model remembers."""
         named = (
             ("value", origin.value_columns),

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from drop_sql.catalog.names import Entry
 
@@ -19,11 +19,8 @@ class Contents(Protocol):
         """The memory that it takes."""
 
 
-Kept = TypeVar("Kept", bound=Contents)
-
-
 @dataclass
-class Slot(Generic[Kept]):
+class Slot[Kept: Contents]:
     """The place for one index. Its `contents` are replaced whole, so reading takes no lock."""
 
     contents: Kept | None = None

@@ -94,7 +94,7 @@ def sight(statement: Statement, table: Relation) -> Sighting | None:
             with statement.session.reading(link):
                 catalog = _catalog(link, watch, database, table)
                 undo, stored, canary = _signals(link, database, table)
-        except (duckdb.CatalogException, duckdb.BinderException):  # only the caller sees the table
+        except duckdb.CatalogException, duckdb.BinderException:  # only the caller sees the table
             watch.link = None
             return None
         if catalog != before:
@@ -185,7 +185,7 @@ def _arm(statement: Statement, watch: _Watch, database: Database) -> None:
             cursor.execute(f"DELETE FROM {schema}.checkpoints")
         watch.vacuums += 1
         watch.armed = True
-    except (duckdb.Error, HeldUp):
+    except duckdb.Error, HeldUp:
         pass  # such as a conflict with another writer; until the next try, searches scan
     finally:
         watch.arming.release()

@@ -52,7 +52,7 @@ class ParquetIndex:
             self.stages = [[self._all], *(self._members.stages if self._members else [])]
 
     @classmethod
-    def offered(cls, statement: Statement, target: Target) -> "ParquetIndex | HeldTable | None":
+    def offered(cls, statement: Statement, target: Target) -> ParquetIndex | HeldTable | None:
         """None unless the source is local Parquet files that have not just been written."""
         source, indexes = target.table, statement.session.state(Indexes)
         path, *rest = source.relation.path

@@ -6,7 +6,7 @@ from operator import itemgetter
 import numpy as np
 
 from drop_sql import limits
-from drop_sql.source import ArraySource, Batch, Result, Source
+from drop_sql.source import ArraySource, Batch, Source
 from drop_sql.threads import parallel
 
 from ..runtime.job import AnyRead, Job
@@ -93,7 +93,7 @@ class WindowSample:
         chosen = np.sort(self._rng.choice(self.rows, size, replace=False))
         return source.batch(self._job, self._own.start + chosen)
 
-    def map(self, function: Callable[[Batch], Result]) -> list[Result]:
+    def map[Result](self, function: Callable[[Batch], Result]) -> list[Result]:
         """See `Source`."""
         pieces = self._source.pieces(self._own)
         return parallel(

@@ -42,7 +42,7 @@ _UNLABELLED = Points.bare(pa.nulls(0))
 
 def offered(
     statement: Statement, target: Target, fetched: int
-) -> "TableIndex | HeldTable | Waiting | None":
+) -> TableIndex | HeldTable | Waiting | None:
     """The route for the state that the index is in; None unless the table's epoch can be told."""
     source, indexes = target.table, statement.session.state(Indexes)
     table, d = source.relation, target.record.model.d

@@ -58,7 +58,7 @@ class Target:
         filters: Mapping[str, object] | None = None,
         needs_ids: bool = True,
         ordered: bool = False,
-    ) -> "Target":
+    ) -> Target:
         """The source is read by the model's column names. `ordered` is as in `SqlSource`.
 
         `filters` are the arguments that name columns.

@@ -43,7 +43,7 @@ Chosen = Callable[[Job, pa.Array], dict[int, np.ndarray]]  # for each list, its 
 class WindowRead(Derived):
     """A read of all windows, or of those in some lists."""
 
-    source: "WindowSource"
+    source: WindowSource
     chosen: Chosen | None
 
 
@@ -80,7 +80,7 @@ class WindowSource:
         record: Record,
         sizes: ReadSizes,
         rules: Sequence[Rule],
-    ) -> "WindowSource":
+    ) -> WindowSource:
         """The relation as the recordings that a model was fitted on."""
         steps = record.model.preparation
         recording = Recording.as_fitted(

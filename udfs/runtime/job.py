@@ -57,7 +57,7 @@ class Derived:
     """A read that the job makes itself, from those in `stages`. `run` gets a sink and the keys."""
 
     stages: Sequence[Sequence[Read]]
-    run: Callable[["Job", Sink, pa.Array], None]
+    run: Callable[[Job, Sink, pa.Array], None]
 
 
 AnyRead = Read | Derived
@@ -175,7 +175,7 @@ class Job:
         self.options += map(cache(json.loads), options.to_pylist())
         return np.arange(first, len(self.options))
 
-    def run(self, work: Callable[["Job"], pa.Table]) -> pa.Table:
+    def run(self, work: Callable[[Job], pa.Table]) -> pa.Table:
         """Do `work` on this thread."""
 
         def governed() -> pa.Table:
@@ -186,7 +186,7 @@ class Job:
 
         return contextvars.copy_context().run(governed)
 
-    def start(self, work: Callable[["Job"], pa.Table]) -> None:
+    def start(self, work: Callable[[Job], pa.Table]) -> None:
         """Do `work` on a thread of its own. Its result is the last piece."""
 
         def run() -> None:

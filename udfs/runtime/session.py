@@ -4,15 +4,13 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import duckdb
 
 from drop_sql.errors import DropError
 
 from . import quoting
-
-State = TypeVar("State")
 
 # FORCE CHECKPOINT holds up every other kind of transaction, while it may be waiting for our caller.
 BEGIN_READING = "BEGIN TRANSACTION READ ONLY"
@@ -31,7 +29,7 @@ class Scope:
         self.lock = threading.RLock()
         self._states: dict[type, object] = {}
 
-    def state(self, kind: type[State]) -> State:
+    def state[State](self, kind: type[State]) -> State:
         """This scope's `kind()`, made on first use."""
         if kind not in self._states:
             self._states.setdefault(kind, kind())
@@ -62,7 +60,7 @@ class Session(Scope):
             finally:
                 link.rollback()
 
-    def statement(self, caller: str) -> "Statement":
+    def statement(self, caller: str) -> Statement:
         """The statement that the macro `_drop_caller()` names. It ends its connection's last."""
         connection = caller.partition(" ")[0]
         with self.lock:

@@ -31,12 +31,12 @@ class Members:
     read: AnyRead | None
 
     @classmethod
-    def by_id(cls, source: HasMembers, element: IdType) -> "Members":
+    def by_id(cls, source: HasMembers, element: IdType) -> Members:
         """For any source."""
         return cls(None if source.lists_are_ids(element) else source.members(element, rowids=False))
 
     @classmethod
-    def by_rowid(cls, source: SqlSource, element: IdType) -> "Members":
+    def by_rowid(cls, source: SqlSource, element: IdType) -> Members:
         """For a table."""
         return cls(source.members(element, rowids=True))
 

@@ -48,14 +48,14 @@ class Relation(Columns):
         is_variable = _is_bare(self.path) and not self.is_cte
         return self.subquery or quoting.name(*["main"] * is_variable, *self.path)
 
-    def narrowed(self, clauses: str) -> "Relation":
+    def narrowed(self, clauses: str) -> Relation:
         """The rows of `_all` that are left by some more of a query, such as a WHERE."""
         rowid = ", _all.rowid" * (self.has_rowids and not self.subquery)
         return replace(
             self, size=None, subquery=f"(SELECT _all.*{rowid} FROM {self.sql} AS _all{clauses})"
         )
 
-    def group(self, column: str, value: str) -> "Relation":
+    def group(self, column: str, value: str) -> Relation:
         """The rows whose column has the value that is written so. Text is compared exactly."""
         column = self.column("group_by", column, AS_FITTED)
         name, text = quoting.name(column), quoting.literal(value)
@@ -86,7 +86,7 @@ class Name:
     remembered: bool = False  # by a model; a name that was typed in this call may mean a CTE
 
     @classmethod
-    def typed(cls, parameter: str, text: object) -> "Name":
+    def typed(cls, parameter: str, text: object) -> Name:
         """'a.b' is table b in schema a, or else a table or a file of that whole name."""
         label = arguments.text(parameter, text)
         spellings: list[Path] = [(label,)]
@@ -97,7 +97,7 @@ class Name:
         return cls(label, spellings)
 
     @classmethod
-    def of_source(cls, entry: Entry, origin: Origin, source: object) -> "Name":
+    def of_source(cls, entry: Entry, origin: Origin, source: object) -> Name:
         """A model's own source, unless `source :=` names another."""
         if source != LEFT_OUT:
             return cls.typed("source", source)

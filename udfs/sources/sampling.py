@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from drop_sql import limits
 from drop_sql.fitting.sample import DRAWS
-from drop_sql.source import Batch, Result
+from drop_sql.source import Batch
 
 from ..runtime.job import Job
 from .source import SqlSource
@@ -25,7 +25,7 @@ class Sampling:
         self.stages = [[read] for read in (*reads, self.all)]
         self.options = {"rows": source.count}
 
-    def source(self, job: Job) -> "Sampled":
+    def source(self, job: Job) -> Sampled:
         """The source, for the job of a plan that has these `stages` and `options`."""
         return Sampled(self, job, job.given["rows"])
 
@@ -56,7 +56,7 @@ class Sampled:
         self._last_size = size
         return Batch.joined(batches)
 
-    def map(self, function: Callable[[Batch], Result]) -> list[Result]:
+    def map[Result](self, function: Callable[[Batch], Result]) -> list[Result]:
         """`function` of every batch of the rows, in their order."""
         parts: dict[int, Result] = {}
 

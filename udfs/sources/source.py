@@ -103,7 +103,7 @@ class SqlSource:
         keys = "".join(f", _key_{n}" for n in range(len(self.keys)))
         return f"struct_pack(_sent := {sent}{keys})" if keys else sent
 
-    def marked(self) -> "SqlSource":
+    def marked(self) -> SqlSource:
         """The same source, whose reads label each row with a digest of its series."""
         return replace(self, marks=True)
 

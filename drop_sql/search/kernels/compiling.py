@@ -43,7 +43,7 @@ def kernel(*signatures: tuple[Any, ...], sums: bool = False) -> Callable[[Any], 
         with event.install_listener("numba:compile", _Notice()):
             try:
                 return numba.njit(list(signatures), cache=True, **options)(function)
-            except (RuntimeError, OSError):  # Numba can write neither here nor in the home folder
+            except RuntimeError, OSError:  # Numba can write neither here nor in the home folder
                 return numba.njit(list(signatures), **options)(function)
 
     return compiled

@@ -38,7 +38,7 @@ class Sieve(NamedTuple):
     groups: np.ndarray  # [kind, row]: rows that share a group of any kind may not both be results
     best_only: bool  # only the nearest row of a group can be a result
 
-    def of_queries(self, queries: np.ndarray) -> "Sieve":
+    def of_queries(self, queries: np.ndarray) -> Sieve:
         """The same for the queries at these indices."""
         return self._replace(ranges=self.ranges[queries], spans=self.spans[queries])
 
@@ -51,7 +51,7 @@ class Best(NamedTuple):
     radius: np.ndarray  # no result is further away; it falls to the top of a full heap
 
     @classmethod
-    def empty(cls, count: int, radius: np.ndarray) -> "Best":
+    def empty(cls, count: int, radius: np.ndarray) -> Best:
         """Heaps with room for `count` rows each, which lower `radius` in place."""
         shape = len(radius), count
         return cls(np.full(shape, np.inf), np.full(shape, -1), radius)
@@ -65,6 +65,6 @@ class Hits(NamedTuple):
     low: np.ndarray
     high: np.ndarray
 
-    def take(self, index: np.ndarray | slice) -> "Hits":
+    def take(self, index: np.ndarray | slice) -> Hits:
         """The pairs at these indices."""
         return Hits(*(column[index] for column in self))
