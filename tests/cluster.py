@@ -1,6 +1,7 @@
 """A real Spark cluster on loopback: two executors, each a process of its own."""
 
 import os
+import signal
 import sys
 from contextlib import contextmanager
 from unittest import mock
@@ -26,7 +27,9 @@ def cluster(folder, megabytes=1024, settings=None):
         "spark.sql.warehouse.dir": f"{folder}/warehouse",
         **(settings or {}),
     }
+    handler = signal.getsignal(signal.SIGINT)
     with mock.patch.dict(os.environ, environment):
         builder = SparkSession.builder.master(f"local-cluster[2,1,{megabytes}]")
         with builder.config(map=settings).getOrCreate() as spark:
+            signal.signal(signal.SIGINT, handler)  # Spark's own would outlive it
             yield spark
