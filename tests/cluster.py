@@ -23,6 +23,7 @@ def cluster(folder, megabytes=1024, settings=None):
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
         "spark.executor.memory": f"{megabytes}m",
+        "spark.python.unix.domain.socket.enabled": "true",  # see docs/spark.md
         "spark.sql.shuffle.partitions": "4",
         "spark.sql.warehouse.dir": f"{folder}/warehouse",
         **(settings or {}),
