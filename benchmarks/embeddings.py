@@ -139,7 +139,7 @@ def jobs():
 
 AVX2 = {"OPENBLAS_CORETYPE": "Haswell", "FAISS_OPT_LEVEL": "avx2"}
 PROCESSORS = {
-    "This processor": {},
+    "The widest vectors it has": {},
     "AVX2 alone, for FAISS too": AVX2
     | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
     "Portable vectors; FAISS has AVX2": AVX2 | {"NUMBA_CPU_NAME": "generic"},
