@@ -41,13 +41,17 @@ class Searches:
         """The number of each distinct `among`, for a call that has one."""
         return list({search.among or 0 for search in self.all})
 
-    def suit_an_index(self, exact: bool) -> bool:
-        """Whether an index can serve them, and would leave most rows unread."""
-        sizes = self._target.source.sizes
-        few = sizes.few_members * len(self._by_list)
+    @property
+    def want_few(self) -> bool:
+        """Whether fetching their results by rowid costs less than a scan."""
+        return sum(search.scan.wants for search in self.all) <= self._target.source.sizes.many_rows
+
+    def suit_an_index(self, exact: bool, may_hold: bool) -> bool:
+        """Whether an index can serve them. One that comes to hold the rows need fetch none."""
+        few = self._target.source.sizes.few_members * len(self._by_list)
         return (
             all(search.scan.metric.exact == exact for search in self.all)
-            and sum(search.scan.wants for search in self.all) <= sizes.many_rows
+            and (may_hold or self.want_few)
             and (self.keys is None or len(self.keys) > few)
         )
 

@@ -59,18 +59,20 @@ def offered(
     if holds and kept and (held := _held(statement, kept, source)):
         slot.served += 1
         return HeldTable(held, target)
-    if (table.size or now.stored) * d < source.sizes.large and not holds:
+    numbers = (table.size or now.stored) * d
+    may_hold = can_hold and numbers * np.float32().nbytes <= source.sizes.small
+    if numbers < source.sizes.large and not holds:
         # Reading a few rows of a small table costs as much as reading all. Only holding them pays.
         if not can_hold:
             return None
         if not slot.is_due(state := (now, table.size), source.sizes.rest):
-            return Waiting(slot, state, exact)
+            return Waiting(slot, state, exact, may_hold)
     elif not (following or slot.is_due(now.epoch)):
-        return Waiting(slot, now.epoch, exact)
+        return Waiting(slot, now.epoch, exact, may_hold)
     way = following or (
         Recognising(slot, kept, now, source) if kept else Building(slot, now, source)
     )
-    return TableIndex(target, slot, now, exact, way, fetched, holds)
+    return TableIndex(target, slot, now, exact, way, fetched, holds, may_hold)
 
 
 def _held(statement: Statement, kept: Indexed, source: SqlSource) -> HeldRows | None:
@@ -92,13 +94,13 @@ class Waiting:
 
     expects_to_serve, may_need_scan = False, True
 
-    def __init__(self, slot: Slot[Indexed], state: object, exact: bool) -> None:
-        self._slot, self._state, self._exact = slot, state, exact
+    def __init__(self, slot: Slot[Indexed], state: object, exact: bool, may_hold: bool) -> None:
+        self._slot, self._state, self._exact, self._may_hold = slot, state, exact, may_hold
         self.stages: list[list[AnyRead]] = []
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """See `choice.IndexRoute`."""
-        if searches.suit_an_index(self._exact):
+        if searches.suit_an_index(self._exact, self._may_hold):
             self._slot.note_scan(self._state)
         return False
 
@@ -117,10 +119,15 @@ class TableIndex:
         way: Following | Recognising | Building,
         fetched: int,
         holds: bool,
+        may_hold: bool,
     ) -> None:
-        """If it `holds`, it keeps the ids and keys, so that later searches need read nothing."""
+        """If it `holds`, it keeps the ids and keys, so that later searches need read nothing.
+
+        If it `may_hold` them later, even searches that want too many rows to fetch keep it up.
+        """
         self._target, self._slot, self._now, self._exact = target, slot, now, exact
         self._way, self._holds, self._rows = way, holds, target.table.marked()
+        self._may_hold = may_hold
         self._following = way if isinstance(way, Following) else None
         by_id = holds or target.excludes or target.without is not None
         self._members = target.among and Members.by_rowid(self._rows, target.among)
@@ -132,7 +139,7 @@ class TableIndex:
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """See `choice.IndexRoute`."""
-        if not searches.suit_an_index(self._exact):
+        if not searches.suit_an_index(self._exact, self._may_hold):
             return False
         metric = searches.all[0].scan.metric
         if self._following:
@@ -152,7 +159,7 @@ class TableIndex:
             self._slot.contents = None
             return False
         labels = read_keyed(job, self._keyed, len(view.seen)) if self._keyed else _UNLABELLED
-        found = _shortlists(searches, view, labels, members)
+        found = _shortlists(searches, view, labels, members) if searches.want_few else None
         serves, shortlists = found is not None, found or []
         listed = union(*(shortlist.positions for shortlist in shortlists))
         # A checkpoint that is under way may not show yet. But a vacuum either moves the last rows,
