@@ -4,7 +4,9 @@ A search masks the deleted rows, and reads the new ones along with its shortlist
 the next.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -39,6 +41,8 @@ from .views import Building, Following, Indexed, Recognising, View, coded
 
 _UNLABELLED = Points.bare(pa.nulls(0))
 
+Suits = Callable[[Searches], bool]  # whether a call's searches may use the index, or earn one
+
 
 def offered(
     statement: Statement, target: Target, fetched: int
@@ -61,18 +65,19 @@ def offered(
         return HeldTable(held, target)
     numbers = (table.size or now.stored) * d
     may_hold = can_hold and numbers * np.float32().nbytes <= source.sizes.small
+    suits = partial(Searches.suit_an_index, exact=exact, may_hold=may_hold)
     if numbers < source.sizes.large and not holds:
         # Reading a few rows of a small table costs as much as reading all. Only holding them pays.
         if not can_hold:
             return None
         if not slot.is_due(state := (now, table.size), source.sizes.rest):
-            return Waiting(slot, state, exact, may_hold)
+            return Waiting(slot, state, suits)
     elif not (following or slot.is_due(now.epoch)):
-        return Waiting(slot, now.epoch, exact, may_hold)
+        return Waiting(slot, now.epoch, suits)
     way = following or (
         Recognising(slot, kept, now, source) if kept else Building(slot, now, source)
     )
-    return TableIndex(target, slot, now, exact, way, fetched, holds, may_hold)
+    return TableIndex(target, slot, now, suits, way, fetched, holds)
 
 
 def _held(statement: Statement, kept: Indexed, source: SqlSource) -> HeldRows | None:
@@ -94,13 +99,13 @@ class Waiting:
 
     expects_to_serve, may_need_scan = False, True
 
-    def __init__(self, slot: Slot[Indexed], state: object, exact: bool, may_hold: bool) -> None:
-        self._slot, self._state, self._exact, self._may_hold = slot, state, exact, may_hold
+    def __init__(self, slot: Slot[Indexed], state: object, suits: Suits) -> None:
+        self._slot, self._state, self._suits = slot, state, suits
         self.stages: list[list[AnyRead]] = []
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """See `choice.IndexRoute`."""
-        if searches.suit_an_index(self._exact, self._may_hold):
+        if self._suits(searches):
             self._slot.note_scan(self._state)
         return False
 
@@ -115,19 +120,14 @@ class TableIndex:
         target: Target,
         slot: Slot[Indexed],
         now: Sighting,
-        exact: bool,
+        suits: Suits,
         way: Following | Recognising | Building,
         fetched: int,
         holds: bool,
-        may_hold: bool,
     ) -> None:
-        """If it `holds`, it keeps the ids and keys, so that later searches need read nothing.
-
-        If it `may_hold` them later, even searches that want too many rows to fetch keep it up.
-        """
-        self._target, self._slot, self._now, self._exact = target, slot, now, exact
+        """If it `holds`, it keeps the ids and keys, so that later searches need read nothing."""
+        self._target, self._slot, self._now, self._suits = target, slot, now, suits
         self._way, self._holds, self._rows = way, holds, target.table.marked()
-        self._may_hold = may_hold
         self._following = way if isinstance(way, Following) else None
         by_id = holds or target.excludes or target.without is not None
         self._members = target.among and Members.by_rowid(self._rows, target.among)
@@ -139,7 +139,7 @@ class TableIndex:
 
     def serve(self, job: Job, searches: Searches) -> bool:
         """See `choice.IndexRoute`."""
-        if not searches.suit_an_index(self._exact, self._may_hold):
+        if not self._suits(searches):
             return False
         metric = searches.all[0].scan.metric
         if self._following:
@@ -159,6 +159,7 @@ class TableIndex:
             self._slot.contents = None
             return False
         labels = read_keyed(job, self._keyed, len(view.seen)) if self._keyed else _UNLABELLED
+        # Searches that want too many rows to fetch only keep the index up, until it holds them.
         found = _shortlists(searches, view, labels, members) if searches.want_few else None
         serves, shortlists = found is not None, found or []
         listed = union(*(shortlist.positions for shortlist in shortlists))

@@ -493,15 +493,13 @@ def test_a_plan_of_many_stages_reads_only_the_shortlisted_series(con, call):
     assert 50 < sum(map(scanned, json.loads(plan)["operator"])) < 9_000
 
 
-@pytest.mark.parametrize("place", ["memory", "file"])
-def test_held_rows_serve_searches_that_want_too_many_to_fetch(place, path):
-    with opened(path if place == "file" else ":memory:", small=2**30, many_rows=4) as con:
+def test_held_rows_serve_searches_that_want_too_many_to_fetch(either):
+    warm(con := tune(either, small=2**30, many_rows=4))
+    insert = f"INSERT INTO t VALUES (-1, {near(0.1)}), (-2, {near(0.2)})"
+    for write in insert, "DELETE FROM t WHERE id = -1":
+        con.execute(write)
+        assert check(con, times=1) == 0
         warm(con)
-        insert = f"INSERT INTO t VALUES (-1, {near(0.1)}), (-2, {near(0.2)})"
-        for write in insert, "DELETE FROM t WHERE id = -1":
-            con.execute(write)
-            assert check(con, times=1) == 0
-            warm(con)
 
 
 def test_searches_that_want_too_many_build_no_index_that_cannot_hold_rows():
